@@ -21,7 +21,7 @@ class Receiver(BaseHTTPRequestHandler):
             self.send_error(401)
             return
         if self.headers["webhook-id"] not in seen:
-            print("received", activity["type"], activity.get("order"), flush=True)
+            print("received", activity.get("type"), activity.get("order"), flush=True)
             seen.add(self.headers["webhook-id"])
         self.send_response(204)
         self.end_headers()
