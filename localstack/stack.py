@@ -60,9 +60,14 @@ class Stack:
         """Creates the stack, and returns its outputs."""
         cloudformation = self._client("cloudformation")
         try:
+            template = self._upload_template(bootstraps)
+            # CloudFormation refuses a parameter that the template lacks. LocalStack drops it.
+            known = cloudformation.validate_template(TemplateURL=template)["Parameters"]
+            if unknown := parameters.keys() - {parameter["ParameterKey"] for parameter in known}:
+                raise Failure(f"template.yaml has no parameter {min(unknown)}")
             cloudformation.create_stack(
                 StackName=self.name,
-                TemplateURL=self._upload_template(bootstraps),
+                TemplateURL=template,
                 Parameters=[
                     {"ParameterKey": key, "ParameterValue": value}
                     for key, value in (LOCAL_PARAMETERS | parameters).items()
@@ -72,10 +77,6 @@ class Stack:
             stack = self._wait(cloudformation)
         except (BotoCoreError, ClientError) as error:
             raise Failure(f"cannot deploy {self.name}: {error}") from error
-        # CloudFormation refuses a parameter that the template lacks. LocalStack drops it.
-        if unknown := parameters.keys() - {known["ParameterKey"] for known in stack["Parameters"]}:
-            cloudformation.delete_stack(StackName=self.name)
-            raise Failure(f"template.yaml has no parameter {min(unknown)}")
         return {output["OutputKey"]: output["OutputValue"] for output in stack["Outputs"]}
 
     def logs(self, function: str) -> Iterator[str]:
