@@ -2,7 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use aws_config::{BehaviorVersion, SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
+use aws_config::{
+    BehaviorVersion, SdkConfig, retry::RetryConfig, stalled_stream_protection::StalledStreamProtectionConfig,
+    timeout::TimeoutConfig,
+};
 use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
 use doorstep_adapters::{Adapters, DefaultTargets};
 use doorstep_core::{
@@ -38,6 +41,8 @@ pub async fn sdk_config() -> SdkConfig {
         )
         .retry_config(RetryConfig::standard().with_max_attempts(4).with_initial_backoff(Duration::from_millis(50)))
         .timeout_config(timeouts.build())
+        // It watches the flow of every body, and the attempt's timeout ends a stalled one as soon.
+        .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
         .load()
         .await
 }
@@ -63,7 +68,7 @@ impl Deployment {
     }
 
     pub fn ports(self, sdk: &SdkConfig, variables: Variables, metrics: Arc<dyn Metrics>) -> Result<Ports> {
-        let store = Arc::new(Store::new(aws_sdk_dynamodb::Client::new(sdk), self.tables));
+        let store = Arc::new(Store::configured(sdk.into(), self.tables));
         let shared = sdk.clone();
         let for_adapters = Arc::new(move || Box::pin(std::future::ready(shared.clone())) as _);
         Ok(Ports {

@@ -6,9 +6,11 @@ mod deliveries;
 mod item;
 mod record;
 pub mod schema;
+mod user_agent;
 
 use aws_sdk_dynamodb::{
     Client,
+    config::Builder,
     operation::{
         delete_item::builders::DeleteItemFluentBuilder, put_item::PutItemError, query::builders::QueryFluentBuilder,
     },
@@ -37,6 +39,11 @@ fn failed(doing: &str, table: &str, source: impl Into<Box<dyn std::error::Error 
 impl Store {
     pub fn new(client: Client, tables: Tables) -> Self {
         Self { client, tables }
+    }
+
+    /// A store on a client of its own, with `config` and a cheaper `User-Agent`.
+    pub fn configured(config: Builder, tables: Tables) -> Self {
+        Self::new(Client::from_conf(config.interceptor(user_agent::FixedUserAgent).build()), tables)
     }
 
     /// A put on top of the write that `over` marks. A failed condition brings the stored item back free of charge.
