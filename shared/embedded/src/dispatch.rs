@@ -25,17 +25,26 @@ const RENEW_EVERY: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(20);
 
 const BATCH_MESSAGES: usize = 32;
-const GROUP_MESSAGES: usize = 96;
+const GROUP_MESSAGES: usize = 128;
 const QUEUE_MESSAGES: usize = 400;
 /// A large message counts as one more for each of these, which bounds memory.
 const BYTES_PER_MESSAGE: usize = 64 * 1024;
+
+/// A batch's receipt handles, once its handler has answered.
+#[derive(Default)]
+struct Handled {
+    finished: Vec<String>,
+    failed: Vec<String>,
+}
 
 pub(crate) struct Dispatcher {
     engine: Arc<Engine>,
     queues: Arc<LocalQueues>,
     queue: Queue,
     handler: Handler,
-    running: JoinSet<()>,
+    running: JoinSet<Handled>,
+    /// Deletes under way. A batch gives up its room without waiting for them.
+    settling: JoinSet<()>,
     /// Each running batch's group and weight.
     loads: HashMap<Id, (String, usize)>,
     last_group: String,
@@ -49,6 +58,7 @@ impl Dispatcher {
             queue,
             handler,
             running: JoinSet::new(),
+            settling: JoinSet::new(),
             loads: HashMap::new(),
             last_group: String::new(),
         }
@@ -58,7 +68,7 @@ impl Dispatcher {
         let queues = self.queues.clone();
         while !*stop.borrow() {
             while let Some(ended) = self.running.try_join_next_with_id() {
-                self.forget(ended);
+                self.settle(ended);
             }
             let sent = queues.sent.notified();
             let pause = match self.start_batch().await {
@@ -70,18 +80,29 @@ impl Dispatcher {
                 }
             };
             tokio::select! {
-                Some(ended) = self.running.join_next_with_id() => self.forget(ended),
+                Some(ended) = self.running.join_next_with_id() => self.settle(ended),
                 () = sent => {}
                 () = sleep(pause) => {}
                 _ = stop.changed() => {}
             }
         }
-        while self.running.join_next().await.is_some() {}
+        while let Some(ended) = self.running.join_next_with_id().await {
+            self.settle(ended);
+        }
+        while self.settling.join_next().await.is_some() {}
     }
 
     /// A batch that panicked is left to its visibility timeout, as on Lambda.
-    fn forget(&mut self, ended: Result<(Id, ()), JoinError>) {
-        self.loads.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+    fn settle(&mut self, ended: Result<(Id, Handled), JoinError>) {
+        let (id, Handled { finished, failed }) = ended.unwrap_or_else(|error| (error.id(), Handled::default()));
+        self.loads.remove(&id);
+        while self.settling.try_join_next().is_some() {}
+        let queues = self.queues.clone();
+        self.settling.spawn(async move {
+            if let Err(error) = queues.settle(finished, failed).await {
+                tracing::error!(event = "queue.failed", error = with_causes(&error));
+            }
+        });
     }
 
     async fn start_batch(&mut self) -> Result<bool> {
@@ -110,7 +131,7 @@ impl Dispatcher {
     }
 }
 
-async fn invoke(engine: Arc<Engine>, queues: Arc<LocalQueues>, handler: Handler, messages: Vec<Incoming>) {
+async fn invoke(engine: Arc<Engine>, queues: Arc<LocalQueues>, handler: Handler, messages: Vec<Incoming>) -> Handled {
     let handles: Vec<_> = messages.iter().map(|message| (message.id.clone(), message.handle.clone())).collect();
     let mut event = SqsEvent::default();
     event.records = messages.into_iter().map(record).collect();
@@ -125,14 +146,12 @@ async fn invoke(engine: Arc<Engine>, queues: Arc<LocalQueues>, handler: Handler,
         response = handler.handle(&engine, event, engine.now() + FUNCTION_TIMEOUT) => response,
         never = keep_hidden => never,
     };
-    let (mut finished, mut failed) = (Vec::new(), Vec::new());
+    let mut handled = Handled::default();
     for (id, handle) in handles {
         let returned = response.batch_item_failures.iter().any(|failure| failure.item_identifier == id);
-        if returned { &mut failed } else { &mut finished }.push(handle);
+        if returned { &mut handled.failed } else { &mut handled.finished }.push(handle);
     }
-    if let Err(error) = queues.settle(finished, failed).await {
-        tracing::error!(event = "queue.failed", error = with_causes(&error));
-    }
+    handled
 }
 
 fn record(message: Incoming) -> SqsMessage {

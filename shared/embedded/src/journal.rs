@@ -12,15 +12,15 @@ use std::{
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
-/// A checkpoint holds up every call for three syncs, and SQLite's 1,000 pages would last for under 100 deliveries.
+/// A checkpoint holds up every call for three syncs, and SQLite's 1,000 pages last for only a few hundred deliveries.
 const CHECKPOINT_PAGES: u32 = 4000;
 const LOCK_POLL: Duration = Duration::from_micros(250);
 const LOCK_PATIENCE: Duration = Duration::from_secs(30);
 
 type Synced = Result<(), Arc<std::io::Error>>;
+type Sequel = Box<dyn FnOnce(Synced) + Send>;
 
-#[derive(Clone)]
-pub(crate) struct Journal(mpsc::Sender<oneshot::Sender<Synced>>);
+pub(crate) struct Journal(mpsc::Sender<Sequel>);
 
 impl Journal {
     /// The connection must be in WAL mode and stay open, which keeps SQLite from deleting the log.
@@ -31,23 +31,27 @@ impl Journal {
         // The first read creates the log. SQLite keeps no lock on that file, so closing it again releases none.
         connection.pragma_query_value(None, "schema_version", |_| Ok(()))?;
         let log = File::options().write(true).open(format!("{}-wal", connection.path().ok_or("it has no path")?))?;
-        let (sender, waiting) = mpsc::channel::<oneshot::Sender<Synced>>();
+        let (sender, waiting) = mpsc::channel::<Sequel>();
         std::thread::spawn(move || {
             let mut synced = Ok(());
             while let Ok(first) = waiting.recv() {
                 let group: Vec<_> = [first].into_iter().chain(waiting.try_iter()).collect();
                 // After a failed sync the kernel may drop the pages and report success, so a failure is final.
                 synced = synced.and_then(|()| log.sync_data().map_err(Arc::new));
-                group.into_iter().for_each(|caller| drop(caller.send(synced.clone())));
+                group.into_iter().for_each(|sequel| sequel(synced.clone()));
             }
         });
         Ok(Self(sender))
     }
 
-    /// Ends once every commit made before the call, by any process, would survive a power cut.
+    /// Calls `sequel` once every commit made so far, by any process, would survive a power cut.
+    pub fn after_sync(&self, sequel: impl FnOnce(Synced) + Send + 'static) {
+        self.0.send(Box::new(sequel)).ok();
+    }
+
     pub async fn sync(&self) -> Synced {
         let (caller, synced) = oneshot::channel();
-        self.0.send(caller).ok();
+        self.after_sync(move |result| drop(caller.send(result)));
         synced.await.expect("the sync thread has crashed")
     }
 }

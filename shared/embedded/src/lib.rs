@@ -6,7 +6,6 @@ mod journal;
 mod queue;
 mod serial;
 mod tables;
-mod usage;
 
 use std::{path::Path, sync::Arc, time::Duration};
 
@@ -27,8 +26,8 @@ use doorstep_core::{
 };
 use tokio::{sync::watch, time::sleep};
 
+pub use self::tables::{LocalTables, Usage};
 use self::{dispatch::Dispatcher, queue::LocalQueues};
-pub use self::{tables::LocalTables, usage::Usage};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
 const EXPIRE_EVERY: Duration = Duration::from_secs(3600);

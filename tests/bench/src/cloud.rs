@@ -127,7 +127,6 @@ impl Messaging {
 impl Cloud {
     pub async fn start(channels: &[Value]) -> Result<Self> {
         let (directory, messaging) = (Directory::with(channels).await?, Arc::<Mutex<Messaging>>::default());
-        directory.runtime.tables.take_usage();
         let router = Router::new().fallback(answer).with_state((directory.runtime.tables.clone(), messaging.clone()));
         Ok(Self { directory, server: Server::start(router).await?, messaging })
     }
@@ -136,7 +135,7 @@ impl Cloud {
         self.messaging.lock().expect("the stand-in does not panic")
     }
 
-    /// DynamoDB's write units and read units since the last call.
+    /// DynamoDB's write units and read units since the last call. Counting starts with the first call.
     pub fn take_units(&self) -> (f64, f64) {
         let usage = self.directory.runtime.tables.take_usage();
         let units = |reads: bool| {

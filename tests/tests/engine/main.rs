@@ -12,4 +12,5 @@ mod receipts;
 mod replay;
 mod retries;
 mod scene;
+mod shared_commits;
 mod simulation;

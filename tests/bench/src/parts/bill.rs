@@ -89,6 +89,7 @@ pub async fn run(setup: &Setup) -> Result<()> {
             Cloud::start(&[workload::channel("orders", &endpoint.url, workload::quick_retries(tracking))]).await?;
         let bodies: Vec<_> = (0..count).map(|number| workload::message("orders", number, bytes)).collect();
         cloud.messaging().produce(&bodies, batch.min(10));
+        cloud.take_units();
         let mut functions = Functions::start(setup, &cloud, batch).await?;
         functions.run(&cloud, || endpoint.seen().accepted.len() == count).await?;
         endpoint.check_each_came_once(count)?;
@@ -116,6 +117,7 @@ async fn idle_month(setup: &Setup) -> Result<()> {
     const SWEEPS: usize = 20;
     let endpoint = Endpoint::start(Manner::Healthy).await?;
     let cloud = Cloud::start(&[workload::channel("orders", &endpoint.url, json!({}))]).await?;
+    cloud.take_units();
     let mut sweep = Instance::start(setup, "sweep", &cloud).await?;
     for _ in 0..SWEEPS {
         sweep.invoke("{}".into(), TIMEOUT).await?;

@@ -1,10 +1,15 @@
 //! DynamoDB on a SQLite file. The SDK's requests go to dynoxide as function calls, not over a port: a port would let
 //! any local program or web page read the channels' secrets.
 
+mod transaction;
+mod turns;
+mod usage;
+mod worker;
+
 use std::{
     fmt,
     path::Path,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use aws_sdk_dynamodb::config::{BehaviorVersion, Region, StalledStreamProtectionConfig, retry::RetryConfig};
@@ -14,23 +19,17 @@ use aws_smithy_runtime_api::client::{
 };
 use doorstep_aws::dynamo::{Store, Tables, schema};
 use doorstep_core::{Error, Result};
-use dynoxide::{Database, DynoxideError, actions, storage::Storage};
-use futures_util::FutureExt;
-use serde::{Serialize, de::DeserializeOwned};
+use dynoxide::{Database, DynoxideError, storage::Storage};
 use serde_json::json;
 
-use crate::{
-    journal::Journal,
-    serial::Serial,
-    usage::{self, Usage},
-};
+pub use self::usage::Usage;
+use self::worker::{Worker, parse};
 
 #[derive(Clone)]
 pub struct LocalTables {
     /// A second connection, so that expiry does not queue with the requests.
     database: Database,
-    thread: Serial<Storage>,
-    journal: Journal,
+    worker: Arc<Worker>,
     usage: Arc<Mutex<Option<Usage>>>,
 }
 
@@ -42,8 +41,7 @@ impl LocalTables {
     pub fn open(path: &Path) -> Result<Self> {
         let open = || -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
             let (database, storage) = (create(path)?, Storage::new(&path.to_string_lossy())?);
-            let journal = Journal::of(storage.conn())?;
-            Ok(Self { database, thread: Serial::new(storage), journal, usage: Arc::default() })
+            Ok(Self { database, worker: Worker::start(storage)?.into(), usage: Arc::default() })
         };
         open().map_err(|error| Error::machinery(format!("open {}", path.display()), error))
     }
@@ -59,12 +57,16 @@ impl LocalTables {
             .retry_config(RetryConfig::standard())
             .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
             .http_client(http_client_fn(move |_, _| connector.clone()));
-        Store::new(aws_sdk_dynamodb::Client::from_conf(config.build()), names())
+        Store::configured(config, names())
     }
 
     /// What has been used since the last call. Counting starts with the first call.
     pub fn take_usage(&self) -> Usage {
-        self.usage.lock().unwrap_or_else(PoisonError::into_inner).replace(Usage::new()).unwrap_or_default()
+        self.usage().replace(Usage::new()).unwrap_or_default()
+    }
+
+    fn usage(&self) -> MutexGuard<'_, Option<Usage>> {
+        self.usage.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) async fn delete_expired(&self) -> Result<()> {
@@ -74,23 +76,21 @@ impl LocalTables {
         swept.map_err(|error| Error::machinery(DOING, error))?.map(drop).map_err(|error| Error::machinery(DOING, error))
     }
 
-    /// DynamoDB's HTTP status and body for one request. A write is answered only once it is on disk, and so is a refused
-    /// one, since its caller acts on the item that it found.
+    /// DynamoDB's HTTP status and body for one request. A write is answered only once it is on disk.
     pub async fn respond(&self, operation: &str, body: Vec<u8>) -> (u16, Vec<u8>) {
-        let (usage, name) = (self.usage.clone(), operation.to_string());
-        let mut answer = self
-            .thread
-            .call(move |storage| match usage.lock().unwrap_or_else(PoisonError::into_inner).as_mut() {
-                Some(usage) => usage::count(usage, &name, parse(&body)?, |body| perform(storage, &name, body)),
-                None => perform(storage, &name, &body),
-            })
-            .await;
-        if !matches!(operation, "GetItem" | "Query")
-            && let Err(error) = self.journal.sync().await
-        {
-            answer = Err(DynoxideError::InternalServerError(format!("cannot sync the file: {error}")));
-        }
+        let answer = self.perform(operation, body).await;
         answer.map_or_else(|error| (error.status_code(), error.to_json().into_bytes()), |body| (200, body))
+    }
+
+    async fn perform(&self, operation: &str, body: Vec<u8>) -> dynoxide::Result<Vec<u8>> {
+        if self.usage().is_none() {
+            return self.worker.call(operation, body).await;
+        }
+        let (answer, used) = usage::measure(parse(&body)?, |body| self.worker.call(operation, body)).await;
+        let mut usage = self.usage();
+        let (calls, units) = usage.get_or_insert_default().entry(operation.into()).or_default();
+        (*calls, *units) = (*calls + 1, *units + used);
+        answer
     }
 }
 
@@ -118,28 +118,6 @@ fn create(path: &Path) -> dynoxide::Result<Database> {
         }
     }
     Ok(database)
-}
-
-fn parse<T: DeserializeOwned>(json: &[u8]) -> dynoxide::Result<T> {
-    serde_json::from_slice(json).map_err(|error| DynoxideError::ValidationException(error.to_string()))
-}
-
-fn perform(storage: &Storage, operation: &str, body: &[u8]) -> dynoxide::Result<Vec<u8>> {
-    fn call<Q: DeserializeOwned, A: Serialize>(
-        body: &[u8],
-        run: impl AsyncFnOnce(Q) -> dynoxide::Result<A>,
-    ) -> dynoxide::Result<Vec<u8>> {
-        let answer = run(parse(body)?).now_or_never().expect("on SQLite, dynoxide's futures never wait")?;
-        Ok(serde_json::to_vec(&answer).expect("an answer is plain data"))
-    }
-    match operation {
-        "GetItem" => call(body, |request| actions::get_item::execute(storage, request)),
-        "PutItem" => call(body, |request| actions::put_item::execute(storage, request)),
-        "UpdateItem" => call(body, |request| actions::update_item::execute(storage, request)),
-        "DeleteItem" => call(body, |request| actions::delete_item::execute(storage, request)),
-        "Query" => call(body, |request| actions::query::execute(storage, request)),
-        _ => Err(DynoxideError::ValidationException(format!("the embedded runtime has no {operation}"))),
-    }
 }
 
 impl HttpConnector for LocalTables {
