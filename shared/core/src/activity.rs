@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::limits;
+use crate::{limits, nesting::nests_deeper};
 
 /// A JSON object, as text. Cloning it is cheap.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -74,25 +74,4 @@ impl Activity {
     pub(crate) fn trusted(text: Arc<str>) -> Self {
         Self(text)
     }
-}
-
-fn nests_deeper(json: &str, limit: usize) -> bool {
-    // Counting is far quicker than walking, and settles it for nearly every activity.
-    if json.bytes().filter(|b| matches!(b, b'{' | b'[')).count() <= limit {
-        return false;
-    }
-    let (mut depth, mut in_string, mut bytes) = (0, false, json.bytes());
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'\\' => drop(bytes.next()),
-            b'"' => in_string = !in_string,
-            b'{' | b'[' if !in_string => depth += 1,
-            b'}' | b']' if !in_string => depth -= 1,
-            _ => {}
-        }
-        if depth > limit {
-            return true;
-        }
-    }
-    false
 }

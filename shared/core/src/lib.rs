@@ -17,6 +17,7 @@ pub mod limits;
 pub mod message;
 pub mod metrics;
 pub mod middleware;
+mod nesting;
 pub mod ops;
 pub mod policy;
 pub mod ports;

@@ -161,6 +161,19 @@ proptest! {
     }
 
     #[test]
+    fn only_brackets_outside_strings_count_as_nesting(
+        levels in prop::collection::vec((generated::text(), any::<bool>()), 98..102),
+    ) {
+        let inner = levels.iter().fold(json!("[{"), |inner, (text, list)| match list {
+            true => json!([text, inner, text]),
+            false => json!({text: inner, "z": text}),
+        });
+        // Twice, so that the second goes wrong if the first does not end at the depth where it began.
+        let body = json!({"activity": {"a": inner, "b": inner}}).to_string();
+        prop_assert_eq!(Intake::parse(&body).is_ok(), levels.len() < 100);
+    }
+
+    #[test]
     fn a_damaged_body_is_a_sound_message_or_has_a_reason(
         body in prop_oneof![
             generated::damaged(r#"{"id":"e-1","tenant":"acme","channels":["a",2],"activity":{"text":"é","n":[1.10]}}"#),

@@ -1,0 +1,46 @@
+//! How deep JSON text nests. Every byte of every activity comes through here, so it reads eight at a time.
+
+/// One flag for each byte of a word, in that byte's lowest bit.
+type Flags = u64;
+const ALL: Flags = u64::from_le_bytes([1; 8]);
+/// The bit by which `[` and `]` differ from `{` and `}`.
+const CURLY: u64 = ALL * 0x20;
+
+/// `json` must be valid.
+pub(crate) fn nests_deeper(json: &str, limit: usize) -> bool {
+    let (mut rest, mut depth, mut in_string) = (json.as_bytes(), 0, false);
+    loop {
+        // A word goes whole unless it has an escape, or the depth could pass the limit inside it.
+        while let Some((word, after)) = rest.split_first_chunk()
+            && let word = u64::from_le_bytes(*word)
+            && depth + 8 <= limit
+            && equal(word, b'\\') == 0
+        {
+            // The product holds, in each byte, the number of quotes up to there.
+            let quoted = (equal(word, b'"').wrapping_mul(ALL) ^ (ALL * u64::from(in_string))) & ALL;
+            let brackets = |curly| count(equal(word | CURLY, curly) & !quoted);
+            (rest, depth, in_string) = (after, depth + brackets(b'{') - brackets(b'}'), quoted >> 56 == 1);
+        }
+        match rest.split_off_first() {
+            None => return false,
+            Some(b'\\') => drop(rest.split_off_first()),
+            Some(b'"') => in_string = !in_string,
+            Some(b'{' | b'[') if !in_string => depth += 1,
+            Some(b'}' | b']') if !in_string => depth -= 1,
+            Some(_) => {}
+        }
+        if depth > limit {
+            return true;
+        }
+    }
+}
+
+fn equal(word: u64, byte: u8) -> Flags {
+    let (difference, low) = (word ^ (ALL * u64::from(byte)), ALL * 0x7f);
+    // The sum sets a byte's top bit if any of its lower bits is set, and never carries into the next byte.
+    !((((difference & low) + low) | difference) >> 7) & ALL
+}
+
+fn count(flags: Flags) -> usize {
+    (flags.wrapping_mul(ALL) >> 56) as usize
+}
