@@ -95,6 +95,11 @@ impl ChannelKey {
         Self { tenant: tenant.into(), channel: channel.into() }
     }
 
+    /// The words for a channel that does not exist. The names may be anything that a caller typed.
+    pub(crate) fn unknown(&self) -> String {
+        format!("the tenant `{}` has no channel `{}`", one_line(&self.tenant, 80), one_line(&self.channel, 80))
+    }
+
     /// The `MessageGroupId` under which SQS shares a queue fairly between channels.
     pub fn group(&self) -> String {
         hash(&[&self.tenant, &self.channel], 8)

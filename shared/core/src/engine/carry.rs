@@ -8,6 +8,7 @@ use tokio::sync::oneshot;
 use super::{
     Run, Saved,
     admit::Route,
+    record::keeps_changing,
     task::{Origin, Task},
 };
 use crate::{
@@ -95,12 +96,15 @@ impl Run<'_> {
         for _ in 0..MOST_RACES {
             match self.step(task, route).await? {
                 Saved::Won(record) => return self.hand_off(&record, task.queue_lag).await.map(|()| true),
-                Saved::Lost(found) if !self.reconcile(task, found.clone()).await? => return Ok(true),
-                Saved::Lost(_) if !apart && task.record.detail.crashes > 0 => return Ok(false),
-                Saved::Lost(_) => {}
+                Saved::Lost(found) => {
+                    let at_rest = !self.reconcile(task, found).await?;
+                    if at_rest || (!apart && task.record.detail.crashes > 0) {
+                        return Ok(at_rest);
+                    }
+                }
             }
         }
-        Err(Error::Conflict("the record keeps changing".into()))
+        Err(keeps_changing())
     }
 
     /// Brings the task up to date with the stored record. True if the task still has a step to take.
@@ -151,10 +155,7 @@ impl Run<'_> {
             // A receipt has shown that the attempt which was cut short got through.
             _ if matches!(record.detail.state, State::Sent { .. }) => record.clone(),
             (Some((reason, why)), _) => record.killed(*reason, why, now),
-            (None, None) => {
-                let why = format!("the tenant `{}` has no channel `{}`", record.key.tenant, record.key.channel);
-                record.killed(Reason::UnknownChannel, &why, now)
-            }
+            (None, None) => record.killed(Reason::UnknownChannel, &record.key.unknown(), now),
             (None, Some(route)) if route.policy.exhausted(record.attempts) => {
                 record.to(State::dead(Reason::Exhausted, now))
             }

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use futures_util::future::join;
 
-use super::{Engine, Run, Saved};
+use super::{Engine, Run, Saved, record::keeps_changing};
 use crate::{
-    Error, Result,
+    Result,
     delivery::{Delivery, Filing, Reason, State},
     documents::MOST_RACES,
     event::Event,
@@ -69,7 +69,7 @@ impl Run<'_> {
                 _ => return self.hand_off(&record, Duration::ZERO).await,
             }
         }
-        Err(Error::Conflict("the record keeps changing".into()))
+        Err(keeps_changing())
     }
 
     /// Announces first, so that a crash repeats the announcement rather than loses it. If the announcement fails, the

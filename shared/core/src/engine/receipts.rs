@@ -3,9 +3,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Payload, Run, Saved};
+use super::{Payload, Run, Saved, record::keeps_changing};
 use crate::{
-    Error, Result, decide,
+    Result, decide,
     delivery::{Delivery, State},
     documents::{Document, MOST_RACES},
     ids::DeliveryId,
@@ -97,7 +97,7 @@ impl Run<'_> {
                 Saved::Won(next) => return self.follow_receipt(&next).await.map(|()| true),
             }
         }
-        Err(Error::Conflict("the record keeps changing".into()))
+        Err(keeps_changing())
     }
 
     /// A receipt's hand-off. It is derived from the record, so that a receipt which comes again repeats it.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Payload, Run};
 use crate::{
-    Result,
+    Error, Result,
     delivery::{Delivery, State},
     ports::Put,
     text::one_line,
@@ -17,6 +17,11 @@ pub(crate) enum Saved {
     Won(Delivery),
     /// Someone else wrote first, or deleted the record.
     Lost(Option<Delivery>),
+}
+
+/// Ends a loop that has lost every race for a record.
+pub(super) fn keeps_changing() -> Error {
+    Error::Conflict("the record keeps changing".into())
 }
 
 impl Run<'_> {

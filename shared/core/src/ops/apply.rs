@@ -122,15 +122,8 @@ impl Engine {
         }
         for (n, Tenant { id, events_channel }) in config.tenants.iter().enumerate() {
             if let Some(channel) = events_channel {
-                note(
-                    "tenants",
-                    n,
-                    Fault::unless(
-                        exists(id, channel),
-                        "events_channel",
-                        &format!("the tenant has no channel `{channel}`"),
-                    ),
-                );
+                let unknown = ChannelKey::new(id, channel).unknown();
+                note("tenants", n, Fault::unless(exists(id, channel), "events_channel", &unknown));
             }
         }
         if faults.is_empty() { Ok(()) } else { Err(config.refusal(faults)) }

@@ -63,12 +63,8 @@ pub struct ChannelTest {
     pub duration_ms: u64,
 }
 
-pub(super) fn no_channel(key: &ChannelKey) -> Error {
-    Error::NotFound(format!(
-        "the tenant `{}` has no channel `{}`",
-        one_line(&key.tenant, 80),
-        one_line(&key.channel, 80)
-    ))
+fn no_channel(key: &ChannelKey) -> Error {
+    Error::NotFound(key.unknown())
 }
 
 /// Refuses a document that the table could not hold.
@@ -184,7 +180,7 @@ impl Engine {
             let wanted = want(old)?;
             self.check_channel(&wanted).map(|()| wanted).map_err(|fault| Error::Invalid(fault.to_string()))
         };
-        // Listings must know a channel's partitions before any record can be in them.
+        // Listings must know a channel's partitions before any record can be in them, and a refusal must write nothing.
         self.register_lane(key, checked(self.read(&key.to_string()).await?.as_ref())?.index_shards).await?;
         let mut new_endpoint = false;
         let change = |old: Option<Channel>| {

@@ -4,7 +4,6 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::channels::no_channel;
 use crate::{
     Engine, Error, Result,
     activity::Activity,
@@ -120,7 +119,7 @@ impl Engine {
     async fn preview_on(&self, key: &ChannelKey, rule_steps: &[Step], activity: Activity) -> Result<Preview> {
         Ok(match self.read::<Channel>(&key.to_string()).await? {
             Some(channel) => Preview::from(&self.run_chain(&channel, rule_steps, activity).await),
-            None => Preview::none(no_channel(key).to_string()),
+            None => Preview::none(key.unknown()),
         })
     }
 

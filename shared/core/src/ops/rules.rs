@@ -4,7 +4,7 @@ use super::channels::check_size;
 use crate::{
     Engine, Error, Fault, Result,
     channel::Channel,
-    ids,
+    ids::{self, ChannelKey},
     rules::{self, Rule},
 };
 
@@ -30,10 +30,7 @@ impl Engine {
     pub(super) fn check_rule(&self, rule: &Rule, exists: impl Fn(&str) -> bool) -> Result<(), Fault> {
         check_size(rule)?;
         if let Some((n, missing)) = rule.channels.iter().enumerate().find(|(_, channel)| !exists(channel)) {
-            return Err(Fault::new(
-                format!("channels[{n}]"),
-                format!("the tenant `{}` has no channel `{missing}`", rule.tenant),
-            ));
+            return Err(Fault::new(format!("channels[{n}]"), ChannelKey::new(&rule.tenant, missing).unknown()));
         }
         self.middleware.check(&rule.transformations)
     }
