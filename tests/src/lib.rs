@@ -1,5 +1,6 @@
 pub mod contract;
 pub mod sim;
+pub mod stand_ins;
 
 pub const TEMPLATE: &str = include_str!("../../template.yaml");
 

@@ -1,76 +1,32 @@
 //! What a release has stored must open in every later one. Each fixture is a dump of a data directory, whose items and
 //! tickets are also those of a deployed stack. A fixture is never changed: a new format adds another.
 
-use std::{
-    path::Path,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{path::Path, sync::Arc, time::Duration};
 
-use async_trait::async_trait;
-use doorstep_aws::SystemClock;
 use doorstep_core::{
-    Engine, Fault,
-    channel::Channel,
-    decide::{Answer, Outcome},
+    Engine,
     delivery::Status,
     ids::{ChannelKey, DeliveryId},
     ops::{Filter, Remedy, View},
-    ports::{Clock, Destinations, Incoming, Ports, Request},
+    ports::{Incoming, Ports},
     time::Time,
 };
+use doorstep_tests::stand_ins::{AnyEndpoint, StoppedClock};
 use rusqlite::Connection;
-use serde_json::{Map, Value};
 
 const DUMPED_AT: Time = Time(1_798_228_354_422);
 /// The key that was made for the fixture's tenant `acme`. It opens nothing else.
 const KEY: &str = "dsk_2e0536914642da48_9bbc2dfb6eba4e0087f52568af2134f5026b646331faf0b5846204fb028bd2e5";
 
-/// A clock that stands still, so that nothing in the fixture ever expires, and an endpoint that takes everything.
-struct Outside {
-    now: Mutex<Time>,
-    bodies: Mutex<Vec<String>>,
-}
-
-#[async_trait]
-impl Clock for Outside {
-    fn now(&self) -> Time {
-        *self.now.lock().unwrap()
-    }
-
-    async fn sleep(&self, span: Duration) {
-        SystemClock.sleep(span).await;
-    }
-
-    fn fill_random(&self, bytes: &mut [u8]) {
-        SystemClock.fill_random(bytes);
-    }
-}
-
-#[async_trait]
-impl Destinations for Outside {
-    fn check(&self, _: &Channel) -> Result<(), Fault> {
-        Ok(())
-    }
-
-    fn masked(&self, _: &Channel) -> Map<String, Value> {
-        Map::new()
-    }
-
-    async fn send(&self, request: Request<'_>) -> Answer {
-        self.bodies.lock().unwrap().push(request.activity.as_str().into());
-        Outcome::Accepted { provider_id: None }.into()
-    }
-}
-
-async fn open(dir: &Path) -> (Engine, Arc<Outside>) {
+/// The clock is that of the dump, so that nothing in the fixture ever expires.
+async fn open(dir: &Path) -> (Engine, Arc<StoppedClock>, Arc<AnyEndpoint>) {
     let restore = |file: &str, dump| Connection::open(dir.join(file)).unwrap().execute_batch(dump).unwrap();
     restore("tables.sqlite", include_str!("../../fixtures/format-1/tables.sql"));
     restore("queues.sqlite", include_str!("../../fixtures/format-1/queues.sql"));
     let stored = doorstep_embedded::Runtime::open(dir, &|_| None, Default::default()).await.unwrap().engine;
-    let outside = Arc::new(Outside { now: Mutex::new(DUMPED_AT), bodies: Mutex::default() });
-    let ports = Ports { clock: outside.clone(), destinations: outside.clone(), ..stored.ports.clone() };
-    (Engine::new(ports, stored.settings.clone(), Default::default()), outside)
+    let (clock, endpoint) = (Arc::new(StoppedClock::at(DUMPED_AT)), Arc::<AnyEndpoint>::default());
+    let ports = Ports { clock: clock.clone(), destinations: endpoint.clone(), ..stored.ports.clone() };
+    (Engine::new(ports, stored.settings.clone(), Default::default()), clock, endpoint)
 }
 
 /// Everything on a queue, whatever its delay.
@@ -92,7 +48,7 @@ async fn statuses(engine: &Engine) -> Vec<(String, Status)> {
 #[tokio::test]
 async fn format_1_reads_as_it_was_written() {
     let dir = tempfile::tempdir().unwrap();
-    let (engine, _) = open(dir.path()).await;
+    let (engine, ..) = open(dir.path()).await;
     let expected =
         [("dead", Status::Failed), ("held", Status::Paused), ("sent", Status::Sent), ("waiting", Status::Pending)];
     assert_eq!(statuses(&engine).await, expected.map(|(id, status)| (id.to_string(), status)));
@@ -112,7 +68,7 @@ async fn format_1_reads_as_it_was_written() {
 #[tokio::test]
 async fn format_1_carries_on_where_it_stopped() {
     let dir = tempfile::tempdir().unwrap();
-    let (engine, outside) = open(dir.path()).await;
+    let (engine, clock, endpoint) = open(dir.path()).await;
     let mut intake = take(dir.path(), "intake");
     // Still a duplicate only while ids and digests are made as they were.
     let body = r#"{"id":"sent","activity":{"type":"order.paid","text":"é","n":1.10}}"#.into();
@@ -123,11 +79,11 @@ async fn format_1_carries_on_where_it_stopped() {
     engine.remedy(None, &dead, &Remedy::Replay { by: "a test".into() }).await.unwrap();
     engine.resume_channel(&ChannelKey::new("default", "held"), "a test").await.unwrap();
     for _ in 0..8 {
-        *outside.now.lock().unwrap() = engine.now() + Duration::from_secs(3600);
+        clock.advance(Duration::from_secs(3600));
         assert_eq!(engine.retry(&take(dir.path(), "retry"), engine.now() + Duration::from_secs(60)).await, [""; 0]);
     }
 
-    let mut bodies = outside.bodies.lock().unwrap().clone();
+    let mut bodies = endpoint.bodies.lock().unwrap().clone();
     bodies.sort();
     let big = r#"{"z":1, "big":123456789012345678901234567890}"#;
     assert_eq!(bodies, [r#"{"text":"> queued"}"#, r#"{"text":"held"}"#, r#"{"text":"waiting"}"#, big]);
@@ -140,7 +96,7 @@ async fn format_1_carries_on_where_it_stopped() {
 #[tokio::test]
 async fn an_item_of_a_later_format_is_refused_rather_than_misread() {
     let dir = tempfile::tempdir().unwrap();
-    let (engine, _) = open(dir.path()).await;
+    let (engine, ..) = open(dir.path()).await;
     let later = r#"UPDATE deliveries SET item_json = replace(item_json, '"format":{"N":"1"}', '"format":{"N":"99"}')"#;
     Connection::open(dir.path().join("tables.sqlite")).unwrap().execute(later, []).unwrap();
     let error = engine.show(None, &DeliveryId::of(&ChannelKey::new("acme", "dead"), "dead")).await.unwrap_err();

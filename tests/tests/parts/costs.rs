@@ -10,8 +10,7 @@ use std::{
 use async_trait::async_trait;
 use doorstep_aws::SystemClock;
 use doorstep_core::{
-    Engine, Fault, Result,
-    channel::Channel,
+    Engine, Result,
     config::Config,
     decide::{Answer, Outcome, Trouble},
     delivery::Status,
@@ -19,20 +18,17 @@ use doorstep_core::{
     ids::{ChannelKey, DeliveryId},
     limits,
     ops::Remedy,
-    ports::{Clock, Depth, Destinations, Incoming, Outgoing, Ports, Queue, Queues, Request, Topic},
+    ports::{Clock, Depth, Incoming, Outgoing, Ports, Queue, Queues, Topic},
     settings::Settings,
-    time::Time,
 };
 use doorstep_embedded::Runtime;
-use serde_json::{Map, Value, json};
+use doorstep_tests::stand_ins::{AnyEndpoint, StoppedClock, accepted};
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
-/// Everything but the tables. Its clock stands still until a test moves it.
+/// The queues and the topic.
 #[derive(Default)]
 struct Outside {
-    now: Mutex<Time>,
-    /// The next answers. After them, requests are accepted.
-    answers: Mutex<Vec<Answer>>,
     queued: Mutex<BTreeMap<Queue, Vec<String>>>,
     calls: Mutex<BTreeMap<&'static str, u64>>,
 }
@@ -40,33 +36,6 @@ struct Outside {
 impl Outside {
     fn count(&self, call: &'static str) {
         *self.calls.lock().unwrap().entry(call).or_default() += 1;
-    }
-}
-
-#[async_trait]
-impl Clock for Outside {
-    fn now(&self) -> Time {
-        *self.now.lock().unwrap()
-    }
-    async fn sleep(&self, span: Duration) {
-        SystemClock.sleep(span).await;
-    }
-    fn fill_random(&self, bytes: &mut [u8]) {
-        SystemClock.fill_random(bytes);
-    }
-}
-
-#[async_trait]
-impl Destinations for Outside {
-    fn check(&self, _: &Channel) -> Result<(), Fault> {
-        Ok(())
-    }
-    fn masked(&self, _: &Channel) -> Map<String, Value> {
-        Map::new()
-    }
-    async fn send(&self, _: Request<'_>) -> Answer {
-        self.count("POST");
-        self.answers.lock().unwrap().pop().unwrap_or_else(|| accepted("ok"))
     }
 }
 
@@ -99,13 +68,11 @@ impl Queues for Outside {
     }
 }
 
-fn accepted(excerpt: &str) -> Answer {
-    Answer { outcome: Outcome::Accepted { provider_id: None }, status: Some(200), excerpt: Some(excerpt.into()) }
-}
-
 struct Meter {
     engine: Engine,
     outside: Arc<Outside>,
+    clock: Arc<StoppedClock>,
+    endpoint: Arc<AnyEndpoint>,
     runtime: Runtime,
     key: ChannelKey,
     _directory: TempDir,
@@ -123,16 +90,17 @@ impl Meter {
     async fn cold(key: ChannelKey, mut channel: Value, rules: Value) -> Self {
         let (directory, middleware) = (TempDir::new().unwrap(), doorstep_extensions::middleware);
         let runtime = Runtime::open(directory.path(), &|_| None, middleware()).await.unwrap();
-        let outside = Arc::new(Outside { now: SystemClock.now().into(), ..Outside::default() });
-        let (queues, topic, destinations, clock) = (outside.clone(), outside.clone(), outside.clone(), outside.clone());
-        let ports = Ports { queues, topic, destinations, clock, ..runtime.engine.ports.clone() };
+        let (outside, endpoint) = (Arc::<Outside>::default(), Arc::<AnyEndpoint>::default());
+        let clock = Arc::new(StoppedClock::at(SystemClock.now()));
+        let (queues, topic, destinations) = (outside.clone(), outside.clone(), endpoint.clone());
+        let ports = Ports { queues, topic, destinations, clock: clock.clone(), ..runtime.engine.ports.clone() };
         let engine = Engine::new(ports, Settings::default(), middleware());
         channel["id"] = key.channel.as_str().into();
         let file = json!({"channels": [channel], "rules": rules}).to_string();
         let config = Config::parse(&file, Some(&key.tenant), &|_| None).unwrap();
         engine.apply(&engine.plan(&config, false).await.unwrap()).await.unwrap();
         runtime.tables.take_usage();
-        Self { engine, outside, runtime, key, _directory: directory }
+        Self { engine, outside, clock, endpoint, runtime, key, _directory: directory }
     }
 
     async fn invoke(&self, queue: Queue, bodies: Vec<String>) {
@@ -155,13 +123,13 @@ impl Meter {
     }
 
     async fn deliver(&self, id: &str, answer: Answer) {
-        self.outside.answers.lock().unwrap().push(answer);
+        self.endpoint.answers.lock().unwrap().push(answer);
         self.invoke(Queue::Intake, vec![self.message(id)]).await;
     }
 
     /// Lets a minute pass, and gives a queue's messages to its function.
     async fn drain(&self, queue: Queue) {
-        *self.outside.now.lock().unwrap() = self.engine.now() + Duration::from_secs(60);
+        self.clock.advance(Duration::from_secs(60));
         let bodies = self.outside.queued.lock().unwrap().remove(&queue).unwrap();
         self.invoke(queue, bodies).await;
     }
@@ -170,6 +138,7 @@ impl Meter {
     fn bill(&self) -> String {
         let tables = self.runtime.tables.take_usage().into_iter();
         let tables = tables.map(|(call, (times, units))| format!("{times} {call} ({units})"));
+        self.endpoint.bodies.lock().unwrap().drain(..).for_each(|_| self.outside.count("POST"));
         let others = std::mem::take(&mut *self.outside.calls.lock().unwrap());
         tables.chain(others.iter().map(|(call, times)| format!("{times} {call}"))).collect::<Vec<_>>().join(", ")
     }
@@ -205,7 +174,7 @@ async fn no_length_of_names_ids_or_answer_makes_it_more() {
         for id_length in [1, 36, 120, 175, 245, limits::MESSAGE_ID_BYTES] {
             meter.deliver(&"n".repeat(id_length), accepted(&excerpt)).await;
             assert_eq!(meter.bill(), "2 PutItem (3), 1 POST", "names of {length}, an id of {id_length}");
-            meter.outside.answers.lock().unwrap().push(accepted(&excerpt));
+            meter.endpoint.answers.lock().unwrap().push(accepted(&excerpt));
             meter.invoke(Queue::Intake, vec![routed(&"r".repeat(id_length)).to_string()]).await;
             assert_eq!(meter.bill(), "2 PutItem (3), 1 POST", "routed, names of {length}, an id of {id_length}");
         }

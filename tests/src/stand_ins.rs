@@ -1,0 +1,70 @@
+//! A clock and an endpoint for tests that run the engine on the real tables.
+
+use std::{sync::Mutex, time::Duration};
+
+use async_trait::async_trait;
+use doorstep_aws::SystemClock;
+use doorstep_core::{
+    Fault,
+    channel::Channel,
+    decide::{Answer, Outcome},
+    ports::{Clock, Destinations, Request},
+    time::Time,
+};
+use serde_json::{Map, Value};
+
+/// It stands still until a test moves it. Its sleeps are real.
+pub struct StoppedClock(Mutex<Time>);
+
+impl StoppedClock {
+    pub fn at(time: Time) -> Self {
+        Self(time.into())
+    }
+
+    pub fn advance(&self, span: Duration) {
+        *self.0.lock().unwrap() = self.now() + span;
+    }
+}
+
+#[async_trait]
+impl Clock for StoppedClock {
+    fn now(&self) -> Time {
+        *self.0.lock().unwrap()
+    }
+
+    async fn sleep(&self, span: Duration) {
+        SystemClock.sleep(span).await;
+    }
+
+    fn fill_random(&self, bytes: &mut [u8]) {
+        SystemClock.fill_random(bytes);
+    }
+}
+
+/// Takes any channel, and keeps what it is sent.
+#[derive(Default)]
+pub struct AnyEndpoint {
+    /// The next answers, last first. After them, requests are accepted.
+    pub answers: Mutex<Vec<Answer>>,
+    pub bodies: Mutex<Vec<String>>,
+}
+
+pub fn accepted(excerpt: &str) -> Answer {
+    Answer { outcome: Outcome::Accepted { provider_id: None }, status: Some(200), excerpt: Some(excerpt.into()) }
+}
+
+#[async_trait]
+impl Destinations for AnyEndpoint {
+    fn check(&self, _: &Channel) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    fn masked(&self, _: &Channel) -> Map<String, Value> {
+        Map::new()
+    }
+
+    async fn send(&self, request: Request<'_>) -> Answer {
+        self.bodies.lock().unwrap().push(request.activity.as_str().into());
+        self.answers.lock().unwrap().pop().unwrap_or_else(|| accepted("ok"))
+    }
+}
