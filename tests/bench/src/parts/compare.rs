@@ -37,19 +37,20 @@ struct Sample {
 struct Row(&'static str, Sample, Option<(&'static str, Sample)>);
 
 pub async fn healthy(setup: &Setup) -> Result<()> {
-    compare(setup, "Healthy", Manner::Healthy, &[(1500, SMALL), (15_000, SMALL), (500, LARGE)]).await
+    compare(setup, "Healthy", Manner::Healthy, [(1500, SMALL), (300, LARGE)]).await
 }
 
 pub async fn failures(setup: &Setup) -> Result<()> {
-    compare(setup, "10% fail once", Manner::Flaky, &[(1000, SMALL), (300, LARGE)]).await
+    compare(setup, "10% fail once", Manner::Flaky, [(500, SMALL), (200, LARGE)]).await
 }
 
 pub async fn outage(setup: &Setup) -> Result<()> {
-    compare(setup, "An outage of 2 s", Manner::Outage, &[(600, SMALL), (300, LARGE)]).await
+    compare(setup, "An outage of 2 s", Manner::Outage, [(300, SMALL), (100, LARGE)]).await
 }
 
-async fn compare(setup: &Setup, title: &str, manner: Manner, sizes: &[(usize, usize)]) -> Result<()> {
-    for &(count, bytes) in sizes {
+/// Each size runs at its count, and at ten times that.
+async fn compare(setup: &Setup, title: &str, manner: Manner, sizes: [(usize, usize); 2]) -> Result<()> {
+    for (count, bytes) in sizes.into_iter().flat_map(|(count, bytes)| [(count, bytes), (count * 10, bytes)]) {
         let (case, mut rounds) = (Case { manner, count: setup.count(count), bytes }, Vec::new());
         for _ in 0..setup.rounds {
             rounds.push(round(setup, case).await?);
