@@ -1,9 +1,6 @@
 //! `doorstep apply`.
 
-use std::{
-    io::Read,
-    path::{Path, PathBuf},
-};
+use std::{fs::File, io::Read, path::PathBuf};
 
 use anyhow::{Context as _, Result, anyhow};
 use doorstep_core::{
@@ -38,10 +35,14 @@ pub struct Args {
 }
 
 pub async fn run(context: &Context, Args { file, dry_run, prune, yes }: Args) -> Result<()> {
-    let text = read(&file).with_context(|| format!("could not read {}", file.display()))?;
+    let (text, source) = match file.to_str() {
+        Some("-") => (read(std::io::stdin()), "standard input".into()),
+        _ => (File::open(&file).and_then(read), file.display().to_string()),
+    };
+    let text = text.with_context(|| format!("could not read {source}"))?;
     let refused = |error| match error {
         Error::Invalid(faults) => {
-            anyhow!("{} was not applied, and nothing was changed:\n{}", file.display(), output::plain(&faults))
+            anyhow!("{source} was not applied, and nothing was changed:\n{}", output::plain(&faults))
         }
         other => other.into(),
     };
@@ -82,9 +83,7 @@ pub async fn run(context: &Context, Args { file, dry_run, prune, yes }: Args) ->
     })
 }
 
-fn read(path: &Path) -> std::io::Result<String> {
-    let input: Box<dyn Read> =
-        if path == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
+fn read(input: impl Read) -> std::io::Result<String> {
     std::io::read_to_string(input.take(limits::CONFIG_FILE_BYTES as u64 + 1))
 }
 

@@ -81,7 +81,7 @@ fn a_tenants_prune_leaves_other_tenants_alone() {
 fn one_fault_keeps_the_whole_file_out() {
     let cli = Cli::new();
     let mistyped = format!("{ORDERS}{}", REFUNDS.replace("config:", "retry_polcy: {}, config:"));
-    cli.feed("apply -", &mistyped).fails_with(&["refunds", "retry_polcy", "nothing was changed"]);
+    cli.feed("apply -", &mistyped).fails_with(&["standard input", "refunds", "retry_polcy", "nothing was changed"]);
     assert_eq!(channels(&cli).len(), 0);
 }
 
