@@ -126,6 +126,7 @@ async fn send(
     let (earlier, later): (Vec<_>, Vec<_>) =
         results.iter().zip(&places).filter(|(result, _)| result.is_ok()).partition(|(_, place)| place.1 < number);
     let done = match before + earlier.len() as u64 {
+        _ if number <= skip => "--skip cannot pass a line that cannot be read: mend it or remove it.".into(),
         0 if skip == 0 => "Nothing before it was published.".into(),
         done => format!(
             "Published: the {} before it (--skip {} goes on from here).",

@@ -55,6 +55,15 @@ fn a_bad_line_is_reported_with_what_was_published_and_skip_goes_on_from_it() {
 }
 
 #[test]
+fn skip_passes_a_bad_message_but_not_a_line_that_is_not_json() {
+    let (cli, good) = (Cli::new(), message("1", "orders", "hello"));
+    cli.feed("publish --skip 1", &format!("{{bad}}\n{good}")).fails_with(&["line 1:", "--skip cannot pass"]);
+    assert_eq!(queued(&cli), 0);
+    cli.feed("publish --skip 1", &format!("{{\"channel\": 1}}\n{good}")).ok();
+    assert_eq!(queued(&cli), 1);
+}
+
+#[test]
 fn a_message_over_the_limit_is_refused_with_the_limit_named() {
     let cli = Cli::new();
     let of_size = |bytes: usize| {
