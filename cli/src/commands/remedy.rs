@@ -24,9 +24,10 @@ use crate::{
 const PAGE: usize = 200;
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("which").args(["ids", "all"]).required(true))]
 pub struct Args {
     /// Delivery ids
-    #[arg(value_name = "ID", required_unless_present = "all", conflicts_with = "all")]
+    #[arg(value_name = "ID")]
     ids: Vec<DeliveryId>,
     /// Every dead letter that matches the filters and had failed when the command began
     #[arg(long)]

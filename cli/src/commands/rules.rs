@@ -20,7 +20,7 @@ pub enum Command {
     #[command(after_help = r#"Example:
   echo '{"activity": {"type": "order.paid"}}' | doorstep rules test -"#)]
     Test {
-        /// Messages as `publish` takes them; - is standard input
+        /// Messages as `publish` takes them, or other bodies that the queue may get; - is standard input
         #[arg(default_value = "-")]
         file: PathBuf,
     },
