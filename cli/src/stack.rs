@@ -2,7 +2,8 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use aws_sdk_cloudformation::error::ProvideErrorMetadata;
 use doorstep_aws::{Deployment, metrics::NoMetrics, sdk_config};
 use doorstep_core::{Engine, middleware::Registry};
 
@@ -31,7 +32,10 @@ pub async fn engine(name: &str, middleware: Registry) -> Result<Engine> {
     let sdk = sdk_config().await;
     ensure!(sdk.region().is_some(), "no AWS region is set: set AWS_REGION, or AWS_PROFILE to a profile that has one");
     let described = aws_sdk_cloudformation::Client::new(&sdk).describe_stacks().stack_name(name).send().await;
-    let described = described.with_context(|| format!("could not read the stack `{name}`"))?;
+    // CloudFormation's own words, such as that there is no such stack, are clearer than the SDK's dump of them.
+    let described = described
+        .map_err(|error| error.message().map(|words| anyhow!("{words}")).unwrap_or_else(|| error.into()))
+        .with_context(|| format!("could not read the stack `{name}`"))?;
     let stack = described.stacks().first().with_context(|| format!("there is no stack `{name}`"))?;
 
     let outputs = stack.outputs().iter().filter_map(|output| output.output_key().zip(output.output_value()));
@@ -53,7 +57,8 @@ pub async fn engine(name: &str, middleware: Registry) -> Result<Engine> {
             Some(value)
         }
     };
-    Ok(Deployment::engine(&sdk, &variables, middleware, Arc::new(NoMetrics))?)
+    Deployment::engine(&sdk, &variables, middleware, Arc::new(NoMetrics))
+        .with_context(|| format!("a parameter of the stack `{name}` cannot be used"))
 }
 
 /// The ARN of the credentials in use.

@@ -5,3 +5,4 @@ mod dead;
 mod first_steps;
 mod lifecycle;
 mod publish;
+mod stack;
