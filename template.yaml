@@ -13,6 +13,9 @@ Parameters:
     Description: Private hosts and CIDR ranges that channels may reach, separated by commas.
     Type: String
     Default: ""
+    # No // and no entry with a single colon. The functions would not start with either.
+    AllowedPattern: '(?![\s\S]*//)(?!([\s\S]*[,\s])?[^:,\s]*:[^:,\s]*([,\s]|$))[\s\S]*'
+    ConstraintDescription: must be host names, addresses or CIDR ranges, with no scheme or port
   AllowedQueues:
     Description: ARNs of the queues that sqs channels may send to. A name may hold *.
     Type: String

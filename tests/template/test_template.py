@@ -223,6 +223,13 @@ def test_alarms_reach_the_topic_and_their_metrics_are_on_the_dashboard(resources
     }
 
 
+def test_allowed_targets_with_a_scheme_or_a_port_fail_the_deployment():
+    pattern = re.compile(SOURCE["Parameters"]["AllowedTargets"]["AllowedPattern"])
+    sound = ["", "10.0.0.0/8", "::1, fd00::/8", "[::1]", "hooks.internal *.example.com,\n127.0.0.1"]
+    wrong = ["127.0.0.1:4011", "http://hooks.internal", "::1, hooks.internal:80", "a:1,10.0.0.0/8"]
+    assert [value for value in sound + wrong if pattern.fullmatch(value)] == sound
+
+
 def test_the_manual_names_every_parameter_and_output():
     manual = (ROOT / "docs/deploying.md").read_text()
     names = [*SOURCE["Parameters"], *SOURCE["Outputs"]]

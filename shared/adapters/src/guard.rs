@@ -79,7 +79,9 @@ impl Guard {
         }
         // What a name resolves to is left out: tenants read these errors, and could map the network with them.
         let subject = name.map_or_else(|| format!("{address} is"), |name| format!("{name} resolves to"));
-        Err(format!("{subject} a {kind} address, which is not allowed: add it to {VARIABLE} to allow it"))
+        Err(format!(
+            "{subject} a {kind} address, which is not allowed: add it to {VARIABLE} (on a stack, AllowedTargets)"
+        ))
     }
 
     fn lists(&self, name: &str) -> bool {

@@ -55,7 +55,8 @@ fn what_is_not_public_is_refused_on_save() {
     }
     assert_eq!(
         sender.refusal(&webhook("http://10.0.0.1")),
-        "config.url: 10.0.0.1 is a private address, which is not allowed: add it to DOORSTEP_ALLOWED_TARGETS to allow it"
+        "config.url: 10.0.0.1 is a private address, which is not allowed: add it to DOORSTEP_ALLOWED_TARGETS \
+         (on a stack, AllowedTargets)"
     );
 }
 
