@@ -4,7 +4,7 @@ use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
 use doorstep_core::{
     Engine, Result, error::with_causes, middleware::Registry, ports::Incoming, settings::variable, time::Time,
 };
-use lambda_runtime::{LambdaEvent, service_fn};
+use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use serde_json::{Value, value::to_raw_value};
 
 use crate::{Deployment, logs, metrics::EmbeddedMetrics, sdk_config};
@@ -51,6 +51,12 @@ fn deadline<T>(event: &LambdaEvent<T>) -> Time {
     Time(event.context.deadline as i64)
 }
 
+/// What the AWS console shows of a failed invocation.
+fn diagnose(error: doorstep_core::Error) -> Diagnostic {
+    let kind = if matches!(error, doorstep_core::Error::Machinery { .. }) { "Failed" } else { "Refused" };
+    Diagnostic { error_type: kind.into(), error_message: with_causes(&error) }
+}
+
 async fn serve_queue(handler: Handler, middleware: Registry) -> Result<(), Error> {
     let engine = &engine(middleware).await?;
     lambda_runtime::run(service_fn(move |event: LambdaEvent<SqsEvent>| async move {
@@ -73,10 +79,14 @@ pub async fn serve_dead_letter() -> Result<(), Error> {
     let engine = &engine(Registry::default()).await?;
     lambda_runtime::run(service_fn(move |event: LambdaEvent<Value>| async move {
         if event.payload.get("Records").is_none() {
-            return engine.by_hand(&event.payload).await.map_err(|error| Error::from(with_causes(&error)));
+            return engine.by_hand(&event.payload).await.map_err(diagnose);
         }
         let deadline = deadline(&event);
-        Ok(to_raw_value(&Handler::DeadLetter.handle(engine, serde_json::from_value(event.payload)?, deadline).await)?)
+        let batch = serde_json::from_value(event.payload).map_err(|error| {
+            diagnose(doorstep_core::Error::Invalid(format!("this is not an event from SQS: {error}")))
+        })?;
+        let response = Handler::DeadLetter.handle(engine, batch, deadline).await;
+        Ok(to_raw_value(&response).expect("a response is plain data"))
     }))
     .await
 }
@@ -84,7 +94,7 @@ pub async fn serve_dead_letter() -> Result<(), Error> {
 pub async fn serve_sweep() -> Result<(), Error> {
     let engine = &engine(Registry::default()).await?;
     lambda_runtime::run(service_fn(move |event: LambdaEvent<Value>| async move {
-        engine.sweep(deadline(&event)).await.map_err(|error| Error::from(with_causes(&error)))
+        engine.sweep(deadline(&event)).await.map_err(diagnose)
     }))
     .await
 }

@@ -29,7 +29,9 @@ fn test_events_show_list_and_replay_dead_letters() {
         &invoke(json!({"show": ids[0]})).unwrap(),
         json!({"message_id": "evt-0", "activity": {"text": "hello"}}),
     );
-    assert_says(&text(&invoke(json!({"key1": "value1"})).unwrap_err()["errorMessage"]), "replay_all");
+    let refusal = invoke(json!({"key1": "value1"})).unwrap_err();
+    assert_says(&text(&refusal["errorMessage"]), "replay_all");
+    assert_eq!(refusal["errorType"], "Refused");
 
     endpoint.mend();
     assert_eq!(invoke(json!({"replay": [ids[0]], "by": "on call"})).unwrap()[0]["replayed"], true);
