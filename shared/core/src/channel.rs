@@ -70,7 +70,9 @@ impl Channel {
     pub fn parse(value: &Value) -> Result<Self, Fault> {
         Fault::unless(value.get("retiring").is_none(), "retiring", "unknown key")?;
         Fault::unless(!value["retry_policy"].is_array(), "retry_policy", "found a list, expected a mapping")?;
-        let channel: Self = Fault::parse(value)?;
+        // serde offers every field in place of an unknown key.
+        let channel: Self =
+            Fault::parse(value).map_err(|fault| Fault::new(fault.key, fault.cause.replace("`retiring`, ", "")))?;
         channel.retry_policy.check().map_err(|fault| fault.under("retry_policy"))?;
         channel.circuit_breaker.check().map_err(|fault| fault.under("circuit_breaker"))?;
         let holds = Duration::from_secs(1)..=DAY * 30;

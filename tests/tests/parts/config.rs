@@ -140,6 +140,7 @@ fn an_error_names_the_line_the_entry_the_key_and_the_cause() {
     ] {
         let found = parse(&FILE.replacen(sound, wrong, 1)).unwrap_err();
         assert!(found.starts_with(error) && !found.contains('\n'), "{wrong}: {found}");
+        assert!(!found.contains("retiring"), "a key that users may not set is offered: {found}");
     }
 }
 
