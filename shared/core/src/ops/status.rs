@@ -75,11 +75,12 @@ impl Engine {
     /// Dead letters can name a channel that does not exist, which must not look healthy.
     async fn note_if_unknown(&self, trouble: &mut Trouble) -> Result<()> {
         if self.read::<Channel>(&trouble.key.to_string()).await?.is_none() {
-            trouble.health = Health {
-                state: ChannelState::Unknown,
-                why: Some("there is no such channel".into()),
-                ..Health::default()
+            let why = if trouble.key.channel.is_empty() {
+                "these messages never reached a channel"
+            } else {
+                "there is no such channel"
             };
+            trouble.health = Health { state: ChannelState::Unknown, why: Some(why.into()), ..Health::default() };
         }
         Ok(())
     }
