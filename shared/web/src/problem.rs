@@ -86,7 +86,7 @@ impl From<Error> for Problem {
             Error::NotFound(why) => Self::not_found(why),
             Error::Conflict(why) => Self::new(StatusCode::CONFLICT, why),
             Error::Machinery { .. } => {
-                tracing::error!(error = with_causes(&error), "a request failed");
+                tracing::error!(event = "request.failed", error = with_causes(&error), "a request failed");
                 Self::new(StatusCode::SERVICE_UNAVAILABLE, "a table or a queue did not answer; try again")
             }
         }
