@@ -7,7 +7,7 @@ use std::{
     time::Instant,
 };
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use doorstep_tests::sim::{Sabotage, run_seed, run_seeds};
 
 /// Runs the engine under seeded faults, and checks its promises.
@@ -44,6 +44,11 @@ fn main() -> io::Result<ExitCode> {
         let seeds = arguments.from..arguments.from.saturating_add(arguments.seeds.get());
         let campaign = run_seeds(seeds, threads.get(), arguments.without);
         writeln!(out, "{campaign}, in {:.1?}", started.elapsed())?;
+        if let Some(seed) = campaign.failures.keys().next() {
+            let without = arguments.without.and_then(|guard| guard.to_possible_value());
+            let without = without.map(|guard| format!(" --without {}", guard.get_name())).unwrap_or_default();
+            writeln!(out, "To repeat one with its trace: cargo run --bin sim -- --seed {seed}{without}")?;
+        }
         !campaign.failures.is_empty()
     };
     Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })

@@ -60,9 +60,6 @@ impl fmt::Display for Campaign {
         for (seed, failure) in &self.failures {
             writeln!(f, "seed {seed} failed: {failure}")?;
         }
-        if let Some(seed) = self.failures.keys().next() {
-            writeln!(f, "To repeat one with its trace: make sim SEED={seed}")?;
-        }
         write!(f, "{} seeds, {} failed", self.seeds, self.failures.len())
     }
 }
