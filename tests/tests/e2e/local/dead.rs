@@ -115,8 +115,10 @@ fn discard_deletes_only_what_is_named_or_matches() {
     let sent = system.publish_one("fine", "orders", "200");
     system.await_status(&sent, "sent");
 
-    system.cli.run("dead discard --channel refunds").fails_with(&["required", "--all"]);
-    system.cli.run(&format!("dead discard --all {sent}")).fails_with(&["cannot be used with"]);
+    for (arguments, words) in [("--channel refunds", "<ID|--all>"), (&format!("--all {sent}"), "cannot be used with")] {
+        let ran = system.cli.run(&format!("dead discard {arguments}"));
+        assert!(ran.code == Some(2) && ran.err.contains(words), "{ran:?}");
+    }
     system.cli.run("dead discard --all --channel refunds").fails_with(&["not confirmed"]);
     assert_eq!(system.cli.one("dead discard --all --channel refunds --yes")["discarded"], 8);
     system.cli.run(&format!("dead discard {} {sent}", oldest[0])).fails_with(&["1 of 2"]);
