@@ -8,7 +8,7 @@ mod messages;
 mod output;
 mod stack;
 
-use std::{io, process::ExitCode};
+use std::{io, process::ExitCode, thread};
 
 use clap::Parser;
 use doorstep_core::middleware::Registry;
@@ -18,7 +18,9 @@ pub fn main(middleware: Registry) -> ExitCode {
     let args::Args { global, command } = args::Args::parse();
     let context = context::Context { global, middleware };
     let run = || {
-        let runtime = tokio::runtime::Runtime::new()?;
+        // One core is left to the embedded tables' thread, which every delivery waits for.
+        let workers = thread::available_parallelism().map_or(1, |cores| cores.get() - 1).max(1);
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
         let result = runtime.block_on(command.run(&context));
         // A thread may still be reading standard input.
         runtime.shutdown_background();
