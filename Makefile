@@ -48,7 +48,7 @@ deploy: build ## Deploy to AWS (STACK=doorstep PARAMETERS='Name=Value ...')
 		--parameter-overrides Architecture=$(ARCH) $(PARAMETERS)
 
 dist: build ## Pack the command, the functions' zips and a template into dist/
-	cargo build --release --locked --bin doorstep
+	cargo build --release --locked --package doorstep
 	python3 scripts/dist.py --command "$(TARGET)/release/doorstep" --bootstraps "$(TARGET)/lambda" \
 		--architecture $(ARCH) --output dist
 
