@@ -5,6 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::{Result, ensure};
 use doorstep_core::{
     Engine,
+    admin::{self, Scope},
     ids::{ChannelKey, DEFAULT_TENANT},
     middleware::Registry,
     settings::{Variables, variable},
@@ -51,12 +52,16 @@ impl Context {
         self.global.tenant.as_deref()
     }
 
+    pub fn scope(&self) -> Scope<'_> {
+        self.tenant().into()
+    }
+
     /// The channel of that id, or an error that says which tenants do have one.
     pub async fn channel_key(&self, engine: &Engine, id: &str) -> Result<ChannelKey> {
         let key = ChannelKey::new(self.tenant().unwrap_or(DEFAULT_TENANT), id);
-        match engine.channel_with_secrets(&key).await {
+        match admin::channel_with_secrets(engine, self.scope(), &key).await {
             Err(missing @ doorstep_core::Error::NotFound(_)) if self.tenant().is_none() => {
-                match engine.channels(None).await?.iter().find(|channel| channel.id == id) {
+                match admin::channels(engine, Scope::All).await?.iter().find(|channel| channel.id == id) {
                     Some(other) => anyhow::bail!("{missing}; the tenant `{0}` has, so add --tenant {0}", other.tenant),
                     None => Err(missing.into()),
                 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use doorstep_core::{
     Engine,
-    ops::{Filter, TypedFilter},
+    admin::{Filter, TypedFilter},
 };
 
 use crate::context::Context;

@@ -5,10 +5,10 @@ use std::{fs::File, io::Read, path::PathBuf};
 use anyhow::{Context as _, Result, anyhow};
 use doorstep_core::{
     Error,
+    admin::{self, Action, Change},
     config::Config,
     ids::DEFAULT_TENANT,
     limits,
-    ops::{Action, Change},
 };
 
 use crate::{
@@ -47,8 +47,8 @@ pub async fn run(context: &Context, Args { file, dry_run, prune, yes }: Args) ->
         other => other.into(),
     };
     let config = Config::parse(&text, context.tenant(), &environment).map_err(refused)?;
-    let engine = context.engine().await?;
-    let plan = engine.plan(&config, prune).await.map_err(refused)?;
+    let engine = &context.engine().await?;
+    let plan = admin::plan(engine, context.scope(), &config, prune).await.map_err(refused)?;
     let count = |action| plan.changes.iter().filter(|change| change.action == action).count();
     if !dry_run {
         if count(Action::Delete) > 0 {
@@ -56,7 +56,9 @@ pub async fn run(context: &Context, Args { file, dry_run, prune, yes }: Args) ->
                 plan.changes.iter().filter(|change| change.action == Action::Delete).map(name).collect();
             output::confirm(&format!("Delete {}?", doomed.join(", ")), yes)?;
         }
-        engine.apply(&plan).await.context("the file was applied only in part; applying it again is safe")?;
+        admin::apply(engine, context.scope(), &plan)
+            .await
+            .context("the file was applied only in part; applying it again is safe")?;
     }
     if context.json() {
         return plan.changes.iter().try_for_each(output::json);

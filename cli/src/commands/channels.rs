@@ -6,10 +6,10 @@ use anyhow::{Context as _, Result, anyhow, ensure};
 use doorstep_core::{
     Engine,
     activity::Activity,
+    admin::{self, ChannelView, ROTATION_OVERLAP},
     channel::Secret,
     ids::ChannelKey,
     message::Intake,
-    ops::{ChannelView, ROTATION_OVERLAP},
 };
 use serde_json::{Value, json};
 
@@ -57,38 +57,47 @@ pub async fn run(context: &Context, command: Command) -> Result<()> {
     let engine = &context.engine().await?;
     let key = async |id: String| context.channel_key(engine, &id).await;
     match command {
-        Command::List => list(context, engine.channels(context.tenant()).await?),
-        Command::Show { id } => show(context, engine.channel(&key(id).await?).await?),
+        Command::List => list(context, admin::channels(engine, context.scope()).await?),
+        Command::Show { id } => show(context, admin::channel(engine, context.scope(), &key(id).await?).await?),
         Command::Secret { id } => {
             let key = key(id).await?;
             secret(
                 context,
                 &key,
-                &engine.channel_with_secrets(&key).await?.secret.context("the channel has no secret")?,
+                &admin::channel_with_secrets(engine, context.scope(), &key)
+                    .await?
+                    .secret
+                    .context("the channel has no secret")?,
             )
         }
         Command::Test { id, file } => test(context, engine, &key(id).await?, file.as_deref()).await,
         Command::Pause { id, reason } => {
             let (key, by) = (key(id).await?, context.operator().await);
             let why = reason.map_or_else(|| format!("paused by {by}"), |reason| format!("paused by {by}: {reason}"));
-            let changed = engine.pause_channel(&key, &why).await?;
+            let changed = admin::pause_channel(engine, context.scope(), &key, &why).await?;
             report(context, engine, &key, if changed { "is paused" } else { "was paused already" }).await
         }
         Command::Resume { id } => {
             let key = key(id).await?;
-            let changed = engine.resume_channel(&key, &format!("resumed by {}", context.operator().await)).await?;
+            let changed = admin::resume_channel(
+                engine,
+                context.scope(),
+                &key,
+                &format!("resumed by {}", context.operator().await),
+            )
+            .await?;
             report(context, engine, &key, if changed { "is resumed" } else { "was active already" }).await
         }
         Command::RotateSecret { id } => {
             let key = key(id).await?;
-            secret(context, &key, &engine.rotate_secret(&key).await?)?;
+            secret(context, &key, &admin::rotate_secret(engine, context.scope(), &key).await?)?;
             eprintln!("Requests are signed with both secrets for {} hours.", ROTATION_OVERLAP.as_secs() / 3600);
             Ok(())
         }
         Command::Delete { id, .. } => {
             let key = key(id).await?;
-            engine.delete_channel(&key).await?;
-            for user in engine.channel_users(&key).await? {
+            admin::delete_channel(engine, context.scope(), &key).await?;
+            for user in admin::channel_users(engine, context.scope(), &key).await? {
                 eprintln!("warning: {user} still names the channel, and will make unknown_channel dead letters");
             }
             match context.json() {
@@ -104,7 +113,7 @@ pub async fn run(context: &Context, command: Command) -> Result<()> {
 
 async fn report(context: &Context, engine: &Engine, key: &ChannelKey, what: &str) -> Result<()> {
     if context.json() {
-        output::json(&engine.channel(key).await?)
+        output::json(&admin::channel(engine, context.scope(), key).await?)
     } else {
         output::line(format!("{} {what}.", key.channel))
     }
@@ -196,7 +205,7 @@ fn sample(path: &Path) -> Result<Activity> {
 }
 
 async fn test(context: &Context, engine: &Engine, key: &ChannelKey, file: Option<&Path>) -> Result<()> {
-    let test = engine.test_channel(key, file.map(sample).transpose()?).await?;
+    let test = admin::test_channel(engine, context.scope(), key, file.map(sample).transpose()?).await?;
     if context.json() {
         output::json(&test)?;
     } else {

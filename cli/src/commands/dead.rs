@@ -3,8 +3,8 @@
 use anyhow::Result;
 use doorstep_core::{
     Engine,
+    admin::{self, Cause, Causes, Filter, Remedy, View},
     ids::DeliveryId,
-    ops::{Cause, Causes, Filter, Remedy, View},
 };
 
 use super::{deliveries, export, remedy};
@@ -50,7 +50,7 @@ pub async fn run(context: &Context, command: Command) -> Result<()> {
             deliveries::list(context, engine, View::DeadLetters, &filters.parse(context, engine)?, paging).await
         }
         Command::Summary(filters) => {
-            let causes = causes(engine, &filters.parse(context, engine)?).await?;
+            let causes = causes(context, engine, &filters.parse(context, engine)?).await?;
             if context.json() { causes.iter().try_for_each(output::json) } else { table(&causes) }
         }
         Command::Show { id } => deliveries::show(context, engine, &id).await,
@@ -62,8 +62,9 @@ pub async fn run(context: &Context, command: Command) -> Result<()> {
     }
 }
 
-pub async fn causes(engine: &Engine, filter: &Filter) -> Result<Vec<Cause>> {
-    let (mut listing, mut causes) = (engine.list(View::DeadLetters, filter, None).await?, Causes::default());
+pub async fn causes(context: &Context, engine: &Engine, filter: &Filter) -> Result<Vec<Cause>> {
+    let (mut listing, mut causes) =
+        (admin::list(engine, context.scope(), View::DeadLetters, filter, None).await?, Causes::default());
     let bar = output::progress(None, "{spinner} {human_pos} dead letters read")?;
     while let Some(dead) = listing.next().await? {
         causes.add(&dead);

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use doorstep_core::{
     Engine,
+    admin::{self, Filter, Shown, View},
     delivery::Summary,
     ids::{DEFAULT_TENANT, DeliveryId},
-    ops::{Filter, Shown, View},
     text::one_line,
 };
 
@@ -44,7 +44,7 @@ pub async fn run(context: &Context, command: Command) -> Result<()> {
 }
 
 pub async fn list(context: &Context, engine: &Engine, view: View, filter: &Filter, paging: Paging) -> Result<()> {
-    let mut listing = engine.list(view, filter, paging.cursor.as_deref()).await?;
+    let mut listing = admin::list(engine, context.scope(), view, filter, paging.cursor.as_deref()).await?;
     if context.json() {
         for _ in 0..paging.limit.unwrap_or(usize::MAX) {
             let Some(record) = listing.next().await? else { break };
@@ -90,7 +90,7 @@ pub fn table(view: View, records: &[Summary]) -> Result<()> {
 }
 
 pub async fn show(context: &Context, engine: &Engine, id: &DeliveryId) -> Result<()> {
-    let shown = engine.show(context.tenant(), id).await?;
+    let shown = admin::show(engine, context.scope(), id).await?;
     if context.json() {
         return output::json(&shown);
     }

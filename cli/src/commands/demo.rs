@@ -19,11 +19,11 @@ use axum::{
 use doorstep_adapters::signing;
 use doorstep_core::{
     Engine,
+    admin::{Filter, PublishAs, Remedy, View},
     channel::Secret,
     config::Config,
     delivery::{Status, Summary},
     ids::ChannelKey,
-    ops::{Filter, PublishAs, Remedy, View},
 };
 use doorstep_embedded::Runtime;
 use serde_json::json;

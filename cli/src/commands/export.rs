@@ -3,10 +3,10 @@
 use anyhow::{Result, ensure};
 use doorstep_core::{
     Engine, Error,
+    admin::{self, Shown, View},
     ids::DEFAULT_TENANT,
     limits,
     message::Message,
-    ops::{Shown, View},
 };
 use futures_util::future::join_all;
 
@@ -50,14 +50,15 @@ enum Format {
 
 pub async fn run(context: &Context, engine: &Engine, Args { format, new_ids, filters, .. }: Args) -> Result<()> {
     ensure!(format == Format::Jsonl || !new_ids, "--new-ids goes with JSON Lines, not with CSV");
-    let mut listing = engine.list(View::DeadLetters, &filters.parse(context, engine)?, None).await?;
+    let mut listing =
+        admin::list(engine, context.scope(), View::DeadLetters, &filters.parse(context, engine)?, None).await?;
     let (mut csv, mut left_out) = (csv::Writer::from_writer(std::io::stdout()), 0);
     if format == Format::Csv {
         csv.write_record(COLUMNS)?;
     }
     loop {
         let page = listing.take(AT_ONCE).await?;
-        for shown in join_all(page.iter().map(|dead| engine.show(None, &dead.id))).await {
+        for shown in join_all(page.iter().map(|dead| admin::show(engine, context.scope(), &dead.id))).await {
             let shown = match shown {
                 Err(Error::NotFound(_)) => continue,
                 shown => shown?,

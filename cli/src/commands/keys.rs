@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::Subcommand;
-use doorstep_core::ops::KeyView;
+use doorstep_core::admin::{self, KeyView};
 use serde_json::json;
 
 use crate::{
@@ -35,20 +35,20 @@ fn rights(key: &KeyView) -> &'static str {
 }
 
 pub async fn run(context: &Context, command: Command) -> Result<()> {
-    let (engine, tenant) = (context.engine().await?, context.tenant());
+    let engine = &context.engine().await?;
     match command {
         Command::Create { name, read_only } => {
-            let new = engine.create_key(tenant, name.as_deref(), read_only).await?;
+            let new = admin::create_key(engine, context.scope(), name.as_deref(), read_only).await?;
             if context.json() {
                 return output::json(&new);
             }
-            let whose = tenant.map_or("all tenants".into(), |tenant| format!("the tenant `{tenant}`"));
+            let whose = context.tenant().map_or("all tenants".into(), |tenant| format!("the tenant `{tenant}`"));
             // The key is alone on standard output, for `KEY=$(doorstep keys create)`.
             eprintln!("Made {} for {whose}, {}. It is shown only this once:", new.view.id, rights(&new.view));
             output::line(new.key)
         }
         Command::List => {
-            let keys = engine.keys(tenant).await?;
+            let keys = admin::keys(engine, context.scope()).await?;
             if context.json() {
                 return keys.iter().try_for_each(output::json);
             }
@@ -62,7 +62,7 @@ pub async fn run(context: &Context, command: Command) -> Result<()> {
             output::table(["ID", "NAME", "TENANT", "RIGHTS", "CREATED"], keys.iter().map(row))
         }
         Command::Revoke { id } => {
-            let id = engine.revoke_key(tenant, id.trim()).await?;
+            let id = admin::revoke_key(engine, context.scope(), id.trim()).await?;
             if context.json() {
                 return output::json(&json!({"id": id, "revoked": true}));
             }

@@ -15,7 +15,7 @@ use axum::{
 };
 use doorstep_adapters::signing;
 use doorstep_aws::SystemClock;
-use doorstep_core::{limits, ports::Clock};
+use doorstep_core::{admin, limits, ports::Clock};
 use serde_json::json;
 use tokio::net::TcpListener;
 
@@ -71,7 +71,8 @@ pub async fn bind(address: &str) -> Result<TcpListener> {
 pub async fn run(context: &Context, mut args: Args) -> Result<()> {
     if let Some(id) = &args.channel {
         let engine = context.engine().await?;
-        let channel = engine.channel_with_secrets(&context.channel_key(&engine, id).await?).await?;
+        let channel =
+            admin::channel_with_secrets(&engine, context.scope(), &context.channel_key(&engine, id).await?).await?;
         args.secret = channel.secret.map(|secret| secret.expose().into());
     }
     let listener = bind(&args.listen).await?;

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use doorstep_core::{
     Engine,
+    admin::{self, Prepared, PublishAs},
     error::with_causes,
     limits,
-    ops::{Prepared, PublishAs},
 };
 use tokio::sync::mpsc;
 
@@ -110,7 +110,7 @@ async fn send(
         }
         places.push((line, number));
     }
-    let results = engine.publish(&good).await;
+    let results = admin::publish(engine, &good).await;
     if context.json() {
         good.iter()
             .zip(&results)

@@ -1,7 +1,7 @@
 //! `doorstep quarantine`.
 
 use anyhow::{Result, ensure};
-use doorstep_core::text::one_line;
+use doorstep_core::{admin, text::one_line};
 
 use crate::{context::Context, output};
 
@@ -19,9 +19,9 @@ pub enum Command {
 
 pub async fn run(context: &Context, command: Command) -> Result<()> {
     ensure!(context.tenant().is_none(), "the quarantine queue is shared by all tenants, so this takes no --tenant");
-    let engine = context.engine().await?;
+    let engine = &context.engine().await?;
     let Command::List { limit } = command else {
-        let drained = engine.drain_quarantine().await?;
+        let drained = admin::drain_quarantine(engine, context.scope()).await?;
         if context.json() {
             output::json(&drained)?;
         } else {
@@ -39,18 +39,17 @@ pub async fn run(context: &Context, command: Command) -> Result<()> {
     };
     let (mut rows, mut printed, json) = (Vec::new(), Ok(()), context.json());
     let limit = limit.unwrap_or(if json { usize::MAX } else { 50 });
-    engine
-        .read_quarantine(limit, |message| match json {
-            true if printed.is_ok() => printed = output::json(&message),
-            true => {}
-            false => rows.push([
-                message.id,
-                message.kind.into(),
-                output::or_dash(message.sent_at.map(output::time)),
-                one_line(&message.body, 120),
-            ]),
-        })
-        .await?;
+    admin::read_quarantine(engine, context.scope(), limit, |message| match json {
+        true if printed.is_ok() => printed = output::json(&message),
+        true => {}
+        false => rows.push([
+            message.id,
+            message.kind.into(),
+            output::or_dash(message.sent_at.map(output::time)),
+            one_line(&message.body, 120),
+        ]),
+    })
+    .await?;
     match json {
         true => printed,
         false if rows.is_empty() => output::line("The quarantine queue is empty."),

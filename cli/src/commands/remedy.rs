@@ -5,10 +5,10 @@ use std::{pin::pin, time::Duration};
 use anyhow::{Context as _, Result, bail, ensure};
 use doorstep_core::{
     Engine,
+    admin::{self, Chosen, Filter, Manner, Remedy, Tally, View},
     channel::Rate,
     error::with_causes,
     ids::DeliveryId,
-    ops::{Filter, Remedy, Tally, View},
 };
 use futures_util::FutureExt;
 use serde_json::json;
@@ -60,11 +60,11 @@ pub async fn run(context: &Context, engine: &Engine, remedy: Remedy, args: Args)
         ensure!(args.filters == Filters::default(), "filters go with --all, not with ids");
         return named(context, engine, &remedy, &args, interval).await;
     }
-    let filter = engine.as_of_now(&args.filters.parse(context, engine)?);
+    let filter = args.filters.parse(context, engine)?.as_of(engine.now());
     if args.dry_run && context.json() {
         return deliveries::list(context, engine, View::DeadLetters, &filter, Paging::default()).await;
     }
-    let causes = dead::causes(engine, &filter).await?;
+    let causes = dead::causes(context, engine, &filter).await?;
     let total = causes.iter().map(|cause| cause.count).sum();
     let what = format!("{} {}", words(&remedy).0, count(total, "dead letter"));
     if !context.json() && total > 0 && (args.dry_run || !args.yes) {
@@ -78,26 +78,26 @@ pub async fn run(context: &Context, engine: &Engine, remedy: Remedy, args: Args)
 }
 
 async fn named(context: &Context, engine: &Engine, remedy: &Remedy, args: &Args, interval: Duration) -> Result<()> {
-    let ((verb, done), mut seen, mut failures) = (words(remedy), std::collections::BTreeSet::new(), 0);
-    for id in args.ids.iter().filter(|id| seen.insert(*id)) {
-        let next = Instant::now() + interval;
-        let result = match args.dry_run {
-            true => engine.check_remedy(context.tenant(), id, remedy).await.map(drop),
-            false => engine.remedy(context.tenant(), id, remedy).await,
-        };
-        match result {
-            Ok(()) if context.json() => output::json(&json!({"id": id, done: !args.dry_run}))?,
-            Ok(()) if args.dry_run => output::line(format!("Dry run: would {verb} {id}."))?,
-            Ok(()) => output::line(format!("{id} {done}."))?,
-            Err(error) if args.ids.len() == 1 => return Err(error.into()),
+    let (verb, done) = words(remedy);
+    let chosen: Vec<_> = args.ids.iter().cloned().map(Chosen::from).collect();
+    let (manner, mut printed, mut seen, mut failures) = (Manner { dry_run: args.dry_run, interval }, Ok(()), 0, 0);
+    admin::act_on_each(engine, context.scope(), &chosen, &remedy.into(), manner, |id, result| {
+        seen += 1;
+        let line = match result {
+            Ok(_) if context.json() => output::json(&json!({"id": id, done: !args.dry_run})),
+            Ok(_) if args.dry_run => output::line(format!("Dry run: would {verb} {id}.")),
+            Ok(_) => output::line(format!("{id} {done}.")),
+            Err(error) if chosen.len() == 1 => Err(error.into()),
             Err(error) => {
-                eprintln!("error: {}", with_causes(&error));
                 failures += 1;
+                return eprintln!("error: {}", with_causes(&error));
             }
-        }
-        sleep_until(next).await;
-    }
-    ensure!(failures == 0, "{failures} of {} could not be {done}", seen.len());
+        };
+        printed = std::mem::replace(&mut printed, Ok(())).and(line);
+    })
+    .await;
+    printed?;
+    ensure!(failures == 0, "{failures} of {seen} could not be {done}");
     Ok(())
 }
 
@@ -110,7 +110,8 @@ async fn all(
     interval: Duration,
 ) -> Result<()> {
     let (verb, done) = words(&remedy);
-    let (mut bulk, mut stop) = (engine.bulk(remedy, filter, None).await?, pin!(interrupted()?));
+    let (mut bulk, mut stop) =
+        (admin::bulk(engine, context.scope(), remedy, filter, None).await?, pin!(interrupted()?));
     let bar = output::progress(Some(total), "{wide_bar} {human_pos}/{human_len}  {eta} left")?;
     // A tenth of a second's worth at a time.
     let page = Duration::from_millis(100)

@@ -3,7 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, anyhow, ensure};
-use doorstep_core::{ops::Explanation, rules::Rule};
+use doorstep_core::{
+    admin::{self, Explanation},
+    rules::Rule,
+};
 use serde_json::json;
 
 use crate::{
@@ -27,13 +30,14 @@ pub enum Command {
 }
 
 pub async fn run(context: &Context, command: Command) -> Result<()> {
-    let engine = context.engine().await?;
-    let Command::Test { file } = command else { return list(context, engine.rules(context.tenant()).await?) };
+    let engine = &context.engine().await?;
+    let Command::Test { file } = command else { return list(context, admin::rules(engine, context.scope()).await?) };
     let mut messages = Messages::open(&file)?.peekable();
     ensure!(messages.peek().is_some(), "there is no message to test: the input is empty");
     for Message { line, number, body, .. } in messages {
         let body = body.map_err(|why| anyhow!("line {line}: {why}"))?;
-        let explanation = engine.explain(&body, context.tenant()).await.with_context(|| format!("line {line}"))?;
+        let explanation =
+            admin::explain(engine, context.scope(), &body).await.with_context(|| format!("line {line}"))?;
         if context.json() { output::json(&explanation) } else { explain(number, explanation) }?;
     }
     Ok(())

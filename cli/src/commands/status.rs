@@ -1,7 +1,7 @@
 //! `doorstep status`.
 
 use anyhow::Result;
-use doorstep_core::ops::{Overview, Trouble};
+use doorstep_core::admin::{Overview, Trouble};
 
 use super::deliveries::channel_name;
 use crate::{

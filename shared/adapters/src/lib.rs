@@ -18,7 +18,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use async_trait::async_trait;
 use doorstep_core::{
     Fault, Result,
-    channel::Channel,
+    channel::{Channel, Tracking},
     decide::{Answer, Outcome},
     ports::{Destinations, Request},
     settings::Variables,
@@ -43,6 +43,11 @@ pub trait Adapter: Send + Sync {
 
     /// What may be shown of one key of the config. `None` masks it, so a key that is forgotten here stays secret.
     fn shown(&self, key: &str, value: &Value) -> Option<Value>;
+
+    /// The `tracking` of a channel that sets none.
+    fn tracking(&self) -> Tracking {
+        Tracking::Status
+    }
 
     /// Makes one attempt, within the request's timeout. `Err` means that the stored config cannot be used.
     async fn send(&self, request: &Request<'_>) -> Result<Answer, Fault>;
@@ -104,6 +109,10 @@ impl Destinations for Adapters {
     fn masked(&self, channel: &Channel) -> Map<String, Value> {
         let adapter = self.of(channel).ok();
         config::masked(&channel.config, |key, value| adapter?.shown(key, value))
+    }
+
+    fn tracking(&self, channel: &Channel) -> Tracking {
+        channel.tracking.or(self.of(channel).ok().map(Adapter::tracking)).unwrap_or(Tracking::Status)
     }
 
     async fn send(&self, request: Request<'_>) -> Answer {

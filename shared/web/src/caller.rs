@@ -2,8 +2,8 @@
 
 use doorstep_core::{
     Engine,
+    admin::{self, Filter, KeyView, Overview, Remedy, Scope, TypedFilter},
     ids::{self, ChannelKey, DEFAULT_TENANT},
-    ops::{Filter, KeyView, Overview, Remedy, TypedFilter},
     text::one_line,
 };
 
@@ -27,6 +27,10 @@ impl From<KeyView> for Caller {
 impl Caller {
     pub fn confined_to(&self) -> Option<&str> {
         self.tenant.as_deref()
+    }
+
+    pub fn sees(&self) -> Scope<'_> {
+        self.confined_to().into()
     }
 
     pub fn may_write(&self) -> Result<()> {
@@ -65,7 +69,7 @@ impl Caller {
 
     /// The queues are shared, and their depths would tell one tenant of the others' traffic.
     pub async fn status(&self, engine: &Engine, tenant: Option<&str>) -> Result<Overview> {
-        let mut overview = engine.status(self.scope(tenant)?).await?;
+        let mut overview = admin::status(engine, self.scope(tenant)?.into()).await?;
         if self.tenant.is_some() {
             overview.queues.clear();
         }

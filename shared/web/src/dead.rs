@@ -1,18 +1,16 @@
 //! Work on many dead letters that the API and the console share, each at a cost that their number does not raise.
 
 use doorstep_core::{
-    Engine,
+    Engine, Error,
+    admin::{self, Cause, Causes, Chosen, Filter, Intent, Job, Manner, Remedy, View},
     delivery::Summary,
     ids::DeliveryId,
-    ops::{Cause, Causes, Filter, Job, Remedy, View},
 };
-use futures_util::future::join_all;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::{
     caller::Caller,
-    input::delivery_id,
     problem::{Problem, Result},
 };
 
@@ -30,8 +28,8 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub async fn take(engine: &Engine, filter: &Filter, most: usize) -> Result<Self> {
-        let page = engine.list(View::DeadLetters, filter, None).await?.page(most).await?;
+    pub async fn take(engine: &Engine, caller: &Caller, filter: &Filter, most: usize) -> Result<Self> {
+        let page = admin::list(engine, caller.sees(), View::DeadLetters, filter, None).await?.page(most).await?;
         Ok(Self { dead: page.items, complete: page.next_cursor.is_none() })
     }
 
@@ -42,10 +40,24 @@ impl Survey {
     }
 }
 
-pub async fn start_job(engine: &Engine, remedy: Remedy, filter: &Filter, rate: Option<u32>) -> Result<Job> {
-    let filter = engine.as_of_now(filter);
-    let survey = Survey::take(engine, &filter, COUNTED).await?;
-    Ok(engine.start_job(remedy, &filter, rate, survey.complete.then_some(survey.dead.len() as u64)).await?)
+pub async fn start_job(
+    engine: &Engine,
+    caller: &Caller,
+    remedy: Remedy,
+    filter: &Filter,
+    rate: Option<u32>,
+) -> Result<Job> {
+    let filter = filter.as_of(engine.now());
+    let survey = Survey::take(engine, caller, &filter, COUNTED).await?;
+    Ok(admin::start_job(
+        engine,
+        caller.sees(),
+        remedy,
+        &filter,
+        rate,
+        survey.complete.then_some(survey.dead.len() as u64),
+    )
+    .await?)
 }
 
 #[derive(Serialize, ToSchema)]
@@ -56,30 +68,26 @@ pub struct Remedied {
     pub error: Option<String>,
 }
 
-/// Applies the remedy to each. If one of them does not exist, nothing is done.
-pub async fn remedy_each(engine: &Engine, caller: &Caller, ids: &[String], remedy: &Remedy) -> Result<Vec<Remedied>> {
-    if !(1..=IDS_PER_REQUEST).contains(&ids.len()) {
+/// Acts on each. If one of them does not exist, nothing is done.
+pub async fn act_on_each(
+    engine: &Engine,
+    caller: &Caller,
+    chosen: &[Chosen],
+    intent: &Intent,
+) -> Result<Vec<Remedied>> {
+    if !(1..=IDS_PER_REQUEST).contains(&chosen.len()) {
         return Err(Problem::invalid(format!("ids: give 1 to {IDS_PER_REQUEST} of them")));
     }
-    let mut distinct = Vec::new();
-    for text in ids {
-        let id = delivery_id(text)?;
-        if !distinct.contains(&id) {
-            distinct.push(id);
-        }
-    }
-    let tenant = caller.confined_to();
-    for checked in join_all(distinct.iter().map(|id| engine.check_remedy(tenant, id, remedy))).await {
-        match checked {
-            Ok(_) | Err(doorstep_core::Error::Conflict(_)) => {}
-            Err(error) => return Err(error.into()),
-        }
-    }
-    let results = join_all(distinct.iter().map(|id| engine.remedy(tenant, id, remedy))).await;
-    let report = |(id, result): (_, doorstep_core::Result<()>)| Remedied {
-        id,
-        done: result.is_ok(),
-        error: result.err().map(|error| Problem::from(error).detail),
-    };
-    Ok(distinct.into_iter().zip(results).map(report).collect())
+    let (dry_run, mut failure, mut results) = (Manner { dry_run: true, ..Manner::default() }, None, Vec::new());
+    admin::act_on_each(engine, caller.sees(), chosen, intent, dry_run, |_, checked| {
+        failure = failure.take().or(checked.err().filter(|error| !matches!(error, Error::Conflict(_))));
+    })
+    .await;
+    failure.map_or(Ok(()), Err)?;
+    admin::act_on_each(engine, caller.sees(), chosen, intent, Manner::default(), |id, result| {
+        let error = result.err().map(|error| Problem::from(error).detail);
+        results.push(Remedied { id: id.clone(), done: error.is_none(), error });
+    })
+    .await;
+    Ok(results)
 }

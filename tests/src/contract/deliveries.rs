@@ -1,10 +1,12 @@
 //! The contract of [`Deliveries`].
 
 use doorstep_core::{
-    delivery::{ActivityRef, Attempt, Delivery, Filing, Reason, Replay, RuleRef, Stage, State, Status},
+    delivery::{ActivityRef, Attempt, Delivery, Detail, Filing, Reason, Replay, RuleRef, Stage, State, Status},
+    domain::record::{Arrival, Context, Event, transition},
     ids::{Carrier, ChannelKey, DeliveryId, Token},
     index::{DEAD_SHARDS, DUE_SHARDS, Index, IndexQuery, Partition},
     ports::{Deliveries, Put},
+    settings::Settings,
     time::Time,
 };
 use futures_util::future::join_all;
@@ -23,7 +25,16 @@ fn token(text: &str) -> Token {
 /// A waiting record, created `n` ms after [`AT`].
 fn waiting(n: i64, write: &str) -> Delivery {
     let activity = ActivityRef { digest: "d1".into(), bytes: 2, kept_until: Some(AT) };
-    Delivery { token: Some(token(write)), ..Delivery::new(channel(), format!("m{n}"), activity, Time(AT.0 + n)) }
+    let (key, message_id, at) = (channel(), format!("m{n}"), Time(AT.0 + n));
+    let (id, address) = (DeliveryId::of(&key, &message_id), key.into());
+    let arrival = Arrival { id, message_id, address, activity, rule: None, shard: 0, replayed_by: None };
+    let context = Context { now: at, settings: &Settings::default(), carrier: None };
+    let record = transition(None, Event::Arrive(&arrival), &context).expect("nothing is in its way").record;
+    Delivery { token: Some(token(write)), check_at: None, ..(&record).into() }
+}
+
+fn to(record: &Delivery, state: State) -> Delivery {
+    Delivery { detail: Detail { state, ..record.detail.clone() }, ..record.clone() }
 }
 
 fn whole(partition: Partition) -> IndexQuery {
@@ -50,13 +61,14 @@ pub async fn a_record_comes_back_as_it_was_written(store: &dyn Deliveries) {
             check_at: Some(Time(AT.0 + 1)),
             expires_at: Some(AT),
             activity_start: Some("{\"text\":\"é😀".into()),
-            ..waiting(n, "a").to(state)
+            ..to(&waiting(n, "a"), state)
         };
         record.detail.carrier = Carrier::of("message");
         record.detail.rule = Some(RuleRef { id: "paid".into(), reshapes: true });
         record.detail.last_replay = Some(Replay { at: AT, by: "someone".into() });
         (record.detail.shard, record.detail.crashes, record.detail.provider_id) = (3, 1, Some("p1".into()));
-        record.add_attempt(Attempt {
+        record.last_error = Some("HTTP 503".into());
+        record.detail.history.push(Attempt {
             at: AT,
             status_code: Some(500),
             error: Some("\"no\"".into()),
@@ -102,27 +114,27 @@ pub async fn a_delete_needs_the_token(store: &dyn Deliveries) {
     assert!(store.delete(&record.id, &token("a")).await.unwrap());
     assert!(store.delete(&record.id, &token("a")).await.unwrap(), "a repeated delete leaves no record either");
     assert_eq!(store.get(&record.id).await.unwrap(), None);
-    assert_eq!(store.page(&whole(Partition::lane(&channel(), Status::Pending, 0))).await.unwrap(), []);
+    assert_eq!(store.page(&whole(Partition::by_channel(&channel(), Status::Pending, 0))).await.unwrap(), []);
 }
 
 pub async fn a_record_is_listed_where_its_state_says(store: &dyn Deliveries) {
     let record = Delivery { last_error: Some("HTTP 500".into()), attempts: 2, expires_at: Some(AT), ..waiting(0, "") };
     let lanes = [Status::Pending, Status::Paused, Status::Sent, Status::Failed];
-    let mut partitions = lanes.map(|status| Partition::lane(&channel(), status, 0)).to_vec();
+    let mut partitions = lanes.map(|status| Partition::by_channel(&channel(), status, 0)).to_vec();
     partitions.extend([Partition::dead_in(&channel()), Partition::dead_shard(record.id.shard(DEAD_SHARDS))]);
-    let sending = record.to(State::Sending { claim: token("claim"), lease_until: AT, receipt: None });
+    let sending = to(&record, State::Sending { claim: token("claim"), lease_until: AT, receipt: None });
     let mut first_claim = sending.clone();
     first_claim.detail.activity.kept_until = None;
-    let dead = |filing| record.to(State::Dead { reason: Reason::Rejected, at: Time(AT.0 + 5), filing });
+    let dead = |filing| to(&record, State::Dead { reason: Reason::Rejected, at: Time(AT.0 + 5), filing });
     let life: [(Delivery, &[usize]); 8] = [
         (first_claim, &[]),
         (record.clone(), &[0]),
-        (record.to(State::Held { until: AT }), &[1]),
+        (to(&record, State::Held { until: AT }), &[1]),
         (sending, &[0]),
         (dead(Filing::Unfiled), &[]),
         (dead(Filing::Announced), &[3, 4, 5]),
-        (record.to(State::Sent { at: AT, stage: Stage::Sent }), &[2]),
-        (record.to(State::Sent { at: AT, stage: Stage::Read }), &[2]),
+        (to(&record, State::Sent { at: AT, stage: Stage::Sent }), &[2]),
+        (to(&record, State::Sent { at: AT, stage: Stage::Read }), &[2]),
     ];
     let mut over = None;
     for (n, (mut record, places)) in life.into_iter().enumerate() {
@@ -143,7 +155,7 @@ pub async fn a_page_keeps_to_its_bounds_order_and_limit(store: &dyn Deliveries) 
     }
     let position = |n| Index::ByChannel.position(&waiting(n, "a").summary());
     let read = async |low, high, newest_first, limit| {
-        let partition = Partition::lane(&channel(), Status::Pending, 0);
+        let partition = Partition::by_channel(&channel(), Status::Pending, 0);
         let query = IndexQuery { partition, low: position(low), high: position(high), newest_first, limit };
         store.page(&query).await.unwrap().into_iter().map(|summary| summary.message_id).collect::<Vec<_>>()
     };

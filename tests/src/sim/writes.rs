@@ -23,7 +23,7 @@ impl State {
         };
         let (id, now, detail) = (&new.id, self.now(), &new.detail);
         self.note(|| format!("  {id} of {} v{} attempts {}: {:?}", new.key, new.version, new.attempts, detail.state));
-        let old = old.filter(|old| !old.expired(now));
+        let old = old.filter(|old| old.expires_at.is_none_or(|at| now < at));
         let (before, replayed) = (old.map(|old| &old.detail.state), old.is_some_and(|old| old.replays < new.replays));
         if replayed || old.is_none() {
             self.story(id).life = Life::default();

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use doorstep_core::{
     Fault,
+    channel::Tracking,
     decide::{Answer, Outcome, Trouble},
     ports::Request,
 };
@@ -103,6 +104,11 @@ impl Adapter for WhatsApp {
             "phone_number_id" | "to" | "template" | "api_version" => Some(value.clone()),
             _ => None,
         }
+    }
+
+    /// A failure comes later, as a receipt, and can be replayed only if the activity was kept.
+    fn tracking(&self) -> Tracking {
+        Tracking::Full
     }
 
     async fn send(&self, request: &Request<'_>) -> Result<Answer, Fault> {

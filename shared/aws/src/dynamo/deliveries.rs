@@ -54,7 +54,11 @@ impl Deliveries for Store {
             .expression_attribute_values(":low", text(&query.low))
             .expression_attribute_values(":high", text(&query.high))
             .scan_index_forward(!query.newest_first);
-        self.query(&self.tables.deliveries, request, Some(query.limit)).await?.iter_mut().map(record::summary).collect()
+        self.query(&self.tables.deliveries, request, Some(query.limit))
+            .await?
+            .into_iter()
+            .map(record::summary)
+            .collect()
     }
 
     async fn due(&self, shard: u8, until: Time, limit: usize) -> Result<Vec<DeliveryId>> {

@@ -66,14 +66,6 @@ impl Item {
         self.optional(name).map(|value| value.parse().map_err(|_| wrong(name))).transpose()
     }
 
-    pub fn time(&mut self, name: &str) -> Result<Time> {
-        self.required(name)?.try_into().map_err(|_| wrong(name))
-    }
-
-    pub fn optional_time(&mut self, name: &str) -> Result<Option<Time>> {
-        self.optional(name).map(|value| value.try_into().map_err(|_| wrong(name))).transpose()
-    }
-
     pub fn expiry(&mut self) -> Result<Option<Time>> {
         Ok(self.parsed_optional::<i64>("expires_at")?.map(|seconds| Time(seconds.saturating_mul(1000))))
     }

@@ -1,9 +1,12 @@
 //! A delivery record as an item. What people and indexes read is in plain attributes; the rest is JSON in `detail`.
 
+use std::collections::HashMap;
+
+use aws_sdk_dynamodb::types::AttributeValue;
 use doorstep_core::{
     Result,
     delivery::{Delivery, Summary},
-    ids::{ChannelKey, DeliveryId, Token},
+    ids::{ChannelKey, Token},
     index::{self, DUE_SHARDS},
     time::Time,
 };
@@ -24,19 +27,8 @@ pub(super) fn encode(record: &Delivery) -> Item {
         item.set(schema::DUE.partition, text(record.id.shard(DUE_SHARDS).to_string()));
         item.set(schema::DUE.sort, number(at.0));
     }
-    item.set("id", text(summary.id.0));
-    item.set("message_id", text(summary.message_id));
-    item.set("tenant", text(summary.tenant));
-    item.set("channel", text(summary.channel));
-    item.set("status", text(summary.status.as_str()));
-    item.set("attempts", number(summary.attempts));
-    item.set("last_error", summary.last_error.map(text));
-    item.set("reason", summary.reason.map(|reason| text(reason.as_str())));
-    item.set("replays", number(summary.replays));
-    item.set("next_attempt_at", summary.next_attempt_at.map(text));
-    item.set("created_at", text(summary.created_at));
-    item.set("updated_at", text(summary.updated_at));
-    item.set("failed_at", summary.failed_at.map(text));
+    let plain: HashMap<String, AttributeValue> = serde_dynamo::to_item(&summary).expect("a summary is plain data");
+    item.0.extend(plain.into_iter().filter(|(_, value)| !value.is_null()));
     item.set_expiry(record.expires_at);
     item.set("activity_start", record.activity_start.as_deref().map(text));
     item.set(
@@ -51,6 +43,10 @@ pub(super) fn encode(record: &Delivery) -> Item {
 
 pub(super) fn decode(mut item: Item) -> Result<Delivery> {
     item.check_format()?;
+    let (version, token) = (item.parsed("version")?, Some(Token(item.required("write_token")?)));
+    let (check_at, activity_start) =
+        (item.parsed_optional(schema::DUE.sort)?.map(Time), item.optional("activity_start"));
+    let detail = serde_json::from_str(&item.required("detail")?).map_err(unreadable)?;
     let Summary {
         id,
         message_id,
@@ -63,41 +59,26 @@ pub(super) fn decode(mut item: Item) -> Result<Delivery> {
         updated_at,
         expires_at,
         ..
-    } = summary(&mut item)?;
+    } = summary(item)?;
     Ok(Delivery {
         id,
         message_id,
         key: ChannelKey { tenant, channel },
-        version: item.parsed("version")?,
-        token: Some(Token(item.required("write_token")?)),
+        version,
+        token,
         attempts,
         replays,
         last_error,
         created_at,
         updated_at,
-        check_at: item.parsed_optional(schema::DUE.sort)?.map(Time),
+        check_at,
         expires_at,
-        activity_start: item.optional("activity_start"),
-        detail: serde_json::from_str(&item.required("detail")?).map_err(unreadable)?,
+        activity_start,
+        detail,
     })
 }
 
 /// From the attributes that the listing indexes project.
-pub(super) fn summary(item: &mut Item) -> Result<Summary> {
-    Ok(Summary {
-        id: DeliveryId(item.required("id")?),
-        message_id: item.required("message_id")?,
-        tenant: item.required("tenant")?,
-        channel: item.required("channel")?,
-        status: item.parsed("status")?,
-        attempts: item.parsed("attempts")?,
-        last_error: item.optional("last_error"),
-        reason: item.parsed_optional("reason")?,
-        replays: item.parsed("replays")?,
-        next_attempt_at: item.optional_time("next_attempt_at")?,
-        created_at: item.time("created_at")?,
-        updated_at: item.time("updated_at")?,
-        failed_at: item.optional_time("failed_at")?,
-        expires_at: item.expiry()?,
-    })
+pub(super) fn summary(mut item: Item) -> Result<Summary> {
+    Ok(Summary { expires_at: item.expiry()?, ..serde_dynamo::from_item(item.0).map_err(unreadable)? })
 }

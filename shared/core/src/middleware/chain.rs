@@ -7,10 +7,12 @@ use tokio::sync::oneshot;
 
 use super::{Activity, ChannelInfo, Crash, Registered, Registry, Step, Stop, contain};
 use crate::{
-    decide::{Outcome, Trouble},
-    limits,
-    ports::Clock,
-    time::{Span, Time},
+    domain::{
+        limits,
+        outcome::{Outcome, Trouble},
+        time::{Span, Time},
+    },
+    store::ports::Clock,
 };
 
 /// What the scripts and extra middleware of one chain may take together.

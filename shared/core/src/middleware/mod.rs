@@ -10,12 +10,17 @@ mod truncate_text;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serde_json::{Map, Value};
+use serde::Serialize;
 
 pub use self::chain::{CHAIN_TIME_LIMIT, Chain, Exception, Transformed};
-pub use crate::activity::Activity;
-use crate::{Fault, channel::Channel, limits};
+pub use crate::domain::{
+    activity::Activity,
+    step::{Options, Step},
+};
+use crate::{
+    Fault,
+    domain::{channel::Channel, limits},
+};
 
 /// One kind of step. An extra middleware runs on a thread of its own and may block, within [`CHAIN_TIME_LIMIT`].
 pub trait Middleware: Send + Sync + 'static {
@@ -74,29 +79,6 @@ impl From<&Channel> for ChannelInfo {
         let (id, tenant, kind) = (channel.id.clone(), channel.tenant.clone(), channel.kind.clone());
         Self { id, name: channel.display_name().into(), tenant, kind }
     }
-}
-
-/// A step's keys other than `type` and `required`.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Options(pub Map<String, Value>);
-
-impl Options {
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Fault> {
-        Fault::parse(&Value::Object(self.0.clone()))
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(expecting = "a mapping with a step's type and options")]
-pub struct Step {
-    #[serde(rename = "type")]
-    pub kind: String,
-    /// Halt, rather than skip the step, where its type is not registered.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub required: bool,
-    #[serde(flatten)]
-    pub options: Options,
 }
 
 #[derive(Clone)]

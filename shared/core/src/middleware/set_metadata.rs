@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, value::to_raw_value};
 
 use super::{Activity, ChannelInfo, Middleware, Options, Stop};
-use crate::{Fault, activity::Fields};
+use crate::{Fault, domain::activity::Fields};
 
 pub(super) struct SetMetadata;
 

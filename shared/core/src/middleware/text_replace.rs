@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::{Activity, ChannelInfo, Middleware, Options, Stop, chain::too_large};
-use crate::{Fault, limits};
+use crate::{Fault, domain::limits};
 
 pub(super) struct TextReplace;
 

@@ -6,7 +6,7 @@ use axum::{
     extract::FromRequestParts,
     http::{StatusCode, header, request::Parts},
 };
-use doorstep_core::Engine;
+use doorstep_core::{Engine, admin};
 
 use crate::{
     caller::Caller,
@@ -30,7 +30,8 @@ impl FromRequestParts<Arc<Engine>> for Reader {
             .and_then(|value| value.to_str().ok()?.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
             .ok_or_else(|| refuse("send a key as `Authorization: Bearer dsk_…`; `doorstep keys create` makes one"))?;
-        let key = engine.check_key(key.trim()).await?.ok_or_else(|| refuse("this key is unknown or revoked"))?;
+        let key =
+            admin::check_key(&engine, key.trim()).await?.ok_or_else(|| refuse("this key is unknown or revoked"))?;
         Ok(Self(key.into()))
     }
 }

@@ -8,8 +8,8 @@ use axum::{
 };
 use doorstep_core::{
     activity::Activity,
+    admin::{self, ChannelTest, ChannelView, ROTATION_OVERLAP},
     channel::{Channel, MASK, Secret},
-    ops::{ChannelTest, ChannelView, ROTATION_OVERLAP},
     time::Time,
 };
 use serde::{Deserialize, Serialize};
@@ -84,7 +84,7 @@ pub async fn list_channels(
 ) -> Result<Json<ChannelList>> {
     let (limit, after) = (cursor::page_size(paging.limit)?, cursor::take(&caller, paging.cursor.as_deref())?);
     let position = |channel: &ChannelView| format!("{}/{}", channel.tenant, channel.id);
-    let mut items = engine.channels(caller.scope(paging.tenant.as_deref())?).await?;
+    let mut items = admin::channels(&engine, caller.scope(paging.tenant.as_deref())?.into()).await?;
     items.retain(|channel| after.is_none_or(|after| position(channel).as_str() > after));
     let next_cursor = (items.len() > limit).then(|| cursor::give(&caller, &position(&items[limit - 1])));
     items.truncate(limit);
@@ -106,8 +106,8 @@ pub async fn create_channel(
     let channel = Channel::parse(&written)?;
     let key = caller.channel(Some(&channel.tenant), &channel.id)?;
     check_kind(&caller, &channel.kind)?;
-    let mut created = json!(engine.create_channel(channel).await?);
-    created["secret"] = json!(engine.channel_with_secrets(&key).await?.secret);
+    let mut created = json!(admin::create_channel(&engine, caller.sees(), channel).await?);
+    created["secret"] = json!(admin::channel_with_secrets(&engine, caller.sees(), &key).await?.secret);
     let location = [(header::LOCATION, format!("/v1/channels/{}?tenant={}", key.channel, key.tenant))];
     Ok((StatusCode::CREATED, location, Json(created)).into_response())
 }
@@ -121,7 +121,7 @@ pub async fn show_channel(
     Segments(named): Segments<Named>,
     Params(whose): Params<Whose>,
 ) -> Result<Json<ChannelView>> {
-    Ok(Json(engine.channel(&caller.channel(whose.tenant.as_deref(), &named.id)?).await?))
+    Ok(Json(admin::channel(&engine, caller.sees(), &caller.channel(whose.tenant.as_deref(), &named.id)?).await?))
 }
 
 /// Change a channel by a JSON merge patch (RFC 7396)
@@ -136,7 +136,7 @@ pub async fn change_channel(
     body: Body,
 ) -> Result<Json<ChannelView>> {
     let key = caller.channel(whose.tenant.as_deref(), &named.id)?;
-    let (old, mut patch) = (engine.channel(&key).await?, body.object()?);
+    let (old, mut patch) = (admin::channel(&engine, caller.sees(), &key).await?, body.object()?);
     if holds_mask(&patch["config"]) || holds_mask(&patch["secret"]) {
         return Err(Problem::invalid(format!("the patch holds the mask {MASK}; leave out what should stay as it is")));
     }
@@ -148,7 +148,7 @@ pub async fn change_channel(
             patch["type"] = old.kind.into();
         }
     }
-    Ok(Json(engine.patch_channel(&key, &patch).await?))
+    Ok(Json(admin::patch_channel(&engine, caller.sees(), &key, &patch).await?))
 }
 
 /// Delete a channel. What waits for it becomes `unknown_channel` dead letters
@@ -160,7 +160,7 @@ pub async fn delete_channel(
     Segments(named): Segments<Named>,
     Params(whose): Params<Whose>,
 ) -> Result<StatusCode> {
-    engine.delete_channel(&caller.channel(whose.tenant.as_deref(), &named.id)?).await?;
+    admin::delete_channel(&engine, caller.sees(), &caller.channel(whose.tenant.as_deref(), &named.id)?).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -174,8 +174,8 @@ pub async fn pause_channel(
     Params(whose): Params<Whose>,
 ) -> Result<Json<ChannelView>> {
     let key = caller.channel(whose.tenant.as_deref(), &named.id)?;
-    engine.pause_channel(&key, &format!("paused by {}", caller.name)).await?;
-    Ok(Json(engine.channel(&key).await?))
+    admin::pause_channel(&engine, caller.sees(), &key, &format!("paused by {}", caller.name)).await?;
+    Ok(Json(admin::channel(&engine, caller.sees(), &key).await?))
 }
 
 /// End a pause, an open circuit or a `Retry-After`, and release what was held
@@ -188,8 +188,8 @@ pub async fn resume_channel(
     Params(whose): Params<Whose>,
 ) -> Result<Json<ChannelView>> {
     let key = caller.channel(whose.tenant.as_deref(), &named.id)?;
-    engine.resume_channel(&key, &format!("resumed by {}", caller.name)).await?;
-    Ok(Json(engine.channel(&key).await?))
+    admin::resume_channel(&engine, caller.sees(), &key, &format!("resumed by {}", caller.name)).await?;
+    Ok(Json(admin::channel(&engine, caller.sees(), &key).await?))
 }
 
 /// Send a sample activity now, past the queue and any pause. Nothing is recorded
@@ -209,7 +209,7 @@ pub async fn test_channel(
         return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "the activity is over the limit of 1 MiB"));
     }
     let sample = raw.map(Activity::from_raw).transpose().map_err(Problem::invalid)?;
-    Ok(Json(engine.test_channel(&key, sample).await?))
+    Ok(Json(admin::test_channel(&engine, caller.sees(), &key, sample).await?))
 }
 
 /// Make a new signing secret. The old one also signs for a day
@@ -222,6 +222,7 @@ pub async fn rotate_secret(
     Params(whose): Params<Whose>,
 ) -> Result<Json<Rotated>> {
     let rotating_until = engine.now() + ROTATION_OVERLAP;
-    let secret = engine.rotate_secret(&caller.channel(whose.tenant.as_deref(), &named.id)?).await?;
+    let secret =
+        admin::rotate_secret(&engine, caller.sees(), &caller.channel(whose.tenant.as_deref(), &named.id)?).await?;
     Ok(Json(Rotated { secret, rotating_until }))
 }

@@ -8,8 +8,8 @@ use axum::{
 };
 use doorstep_core::{
     Engine,
+    admin::{self, Cause, Chosen, Filter, Intent, Job, Remedy, Tally, TypedFilter},
     ids::DeliveryId,
-    ops::{Cause, Filter, Job, Remedy, Tally, TypedFilter},
     time::Time,
 };
 use serde::{Deserialize, Serialize};
@@ -101,7 +101,7 @@ pub async fn list_causes(
 ) -> Result<Json<CauseList>> {
     let Window { tenant, channel, since, until } = window.0;
     let filter = caller.filter(&engine, &TypedFilter { tenant, channel, since, until, ..TypedFilter::default() })?;
-    let survey = Survey::take(&engine, &filter, SURVEYED).await?;
+    let survey = Survey::take(&engine, &caller, &filter, SURVEYED).await?;
     Ok(Json(CauseList { items: survey.causes(), counted: survey.dead.len(), complete: survey.complete }))
 }
 
@@ -114,7 +114,7 @@ pub async fn replay_dead_letter(
     id: Segments<String>,
 ) -> Result<Response> {
     let id = delivery_id(&id.0)?;
-    engine.remedy(caller.confined_to(), &id, &caller.replay()).await?;
+    admin::act(&engine, caller.sees(), &id.clone().into(), &(&caller.replay()).into(), false).await?;
     Ok((StatusCode::ACCEPTED, Json(Remedied { id, done: true, error: None })).into_response())
 }
 
@@ -127,7 +127,7 @@ pub async fn discard_dead_letter(
     id: Segments<String>,
 ) -> Result<Json<Remedied>> {
     let id = delivery_id(&id.0)?;
-    engine.remedy(caller.confined_to(), &id, &Remedy::Discard).await?;
+    admin::act(&engine, caller.sees(), &id.clone().into(), &Intent::Discard, false).await?;
     Ok(Json(Remedied { id, done: true, error: None }))
 }
 
@@ -150,11 +150,13 @@ pub async fn discard_dead_letters(Writer(caller): Writer, State(engine): Shared,
 async fn in_bulk(engine: &Engine, caller: &Caller, remedy: Remedy, selection: Selection) -> Result<Response> {
     match selection {
         Selection { ids: Some(ids), filter: None, rate: None } => {
-            Ok(Json(RemediedList { items: dead::remedy_each(engine, caller, &ids, &remedy).await? }).into_response())
+            let chosen = ids.iter().map(|id| delivery_id(id).map(Chosen::from)).collect::<Result<Vec<_>>>()?;
+            Ok(Json(RemediedList { items: dead::act_on_each(engine, caller, &chosen, &(&remedy).into()).await? })
+                .into_response())
         }
         Selection { ids: None, filter: Some(typed), rate } => {
             typed.parse(engine.now()).map_err(|error| Problem::from(error).about("filter"))?;
-            let job = dead::start_job(engine, remedy, &caller.filter(engine, &typed)?, rate).await?;
+            let job = dead::start_job(engine, caller, remedy, &caller.filter(engine, &typed)?, rate).await?;
             let location = [(header::LOCATION, format!("/v1/jobs/{}", job.id))];
             Ok((StatusCode::ACCEPTED, location, Json(JobView::from(job))).into_response())
         }
@@ -166,5 +168,5 @@ async fn in_bulk(engine: &Engine, caller: &Caller, remedy: Remedy, selection: Se
 #[utoipa::path(get, path = "/v1/jobs/{id}", tag = "dead letters", params(("id" = String, Path)),
     responses((status = 200, description = "The job. It is kept for 7 days after it ends.", body = JobView)))]
 pub async fn show_job(Reader(caller): Reader, State(engine): Shared, id: Segments<String>) -> Result<Json<JobView>> {
-    Ok(Json(engine.job(caller.confined_to(), &id.0).await?.into()))
+    Ok(Json(admin::job(&engine, caller.sees(), &id.0).await?.into()))
 }

@@ -3,8 +3,8 @@
 use axum::{Json, extract::State};
 use doorstep_core::{
     Engine,
+    admin::{self, Page, Preview, Shown, TypedFilter, View},
     delivery::{Reason, Status},
-    ops::{Page, Preview, Shown, TypedFilter, View},
 };
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -70,7 +70,8 @@ async fn page(engine: &Engine, caller: &Caller, view: View, search: Search) -> R
     let typed = TypedFilter { tenant, channel, status, reason, error, message_id, since, until };
     let (filter, limit) = (caller.filter(engine, &typed)?, cursor::page_size(limit)?);
     let after = cursor::take(caller, cursor.as_deref())?;
-    let page = engine.list(view, &filter, after).await.map_err(Problem::in_query)?.page(limit).await?;
+    let page =
+        admin::list(&engine, caller.sees(), view, &filter, after).await.map_err(Problem::in_query)?.page(limit).await?;
     Ok(Json(Page { next_cursor: page.next_cursor.map(|position| cursor::give(caller, &position)), ..page }))
 }
 
@@ -79,7 +80,7 @@ async fn page(engine: &Engine, caller: &Caller, view: View, search: Search) -> R
     params(("id" = doorstep_core::ids::DeliveryId, Path)),
     responses((status = 200, description = "The delivery.", body = Shown)))]
 pub async fn show_delivery(Reader(caller): Reader, State(engine): Shared, id: Segments<String>) -> Result<Json<Shown>> {
-    Ok(Json(engine.show(caller.confined_to(), &delivery_id(&id.0)?).await?))
+    Ok(Json(admin::show(&engine, caller.sees(), &delivery_id(&id.0)?).await?))
 }
 
 /// Show what the channel's chain makes of a delivery now
@@ -91,5 +92,5 @@ pub async fn preview_delivery(
     State(engine): Shared,
     id: Segments<String>,
 ) -> Result<Json<Preview>> {
-    Ok(Json(engine.preview(caller.confined_to(), &delivery_id(&id.0)?).await?))
+    Ok(Json(admin::preview(&engine, caller.sees(), &delivery_id(&id.0)?).await?))
 }

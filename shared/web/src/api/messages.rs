@@ -7,9 +7,10 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use doorstep_core::{
-    Engine, limits,
+    Engine,
+    admin::{self, Prepared, PublishAs},
+    limits,
     message::{Intake, Message},
-    ops::{Prepared, PublishAs},
 };
 use serde::Serialize;
 use serde_json::{Map, Value, value::RawValue};
@@ -114,7 +115,7 @@ pub async fn publish(
         items.push(prepare(&engine, &caller, whole, PublishAs { tenant, id: key })?);
     }
 
-    let results = engine.publish(&items).await;
+    let results = admin::publish(&engine, &items).await;
     let not_queued: Vec<_> = results.iter().enumerate().filter(|(_, sent)| sent.is_err()).map(|(n, _)| n).collect();
     if let Some(error) = results.into_iter().find_map(Result::err) {
         let problem = Problem::from(error).about(&format!("{} of {} not queued", not_queued.len(), items.len()));
@@ -125,7 +126,7 @@ pub async fn publish(
 }
 
 fn prepare(engine: &Engine, caller: &Caller, message: &str, publish_as: PublishAs) -> Result<Prepared> {
-    engine.prepare(message, publish_as).map_err(|error| refusal(caller, message, error))
+    admin::prepare(&engine, message, publish_as).map_err(|error| refusal(caller, message, error))
 }
 
 /// The engine calls all of these invalid. HTTP has better words for a size, and for another tenant.

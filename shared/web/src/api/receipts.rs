@@ -1,7 +1,7 @@
 //! Receipts from a holder of a key.
 
 use axum::{extract::State, http::StatusCode};
-use doorstep_core::message::Receipt;
+use doorstep_core::{admin, message::Receipt};
 
 use super::{Shared, Whose, bearer::Writer};
 use crate::{
@@ -23,9 +23,9 @@ pub async fn take_receipt(
     let receipt = body.parse::<Receipt>()?.checked().map_err(Problem::invalid)?;
     let tenant = match (caller.scope(whose.tenant.as_deref())?, &receipt.delivery_id) {
         // A delivery's id is enough to tell a key of all tenants whose it is.
-        (None, Some(id)) => engine.show(None, id).await?.summary.tenant,
+        (None, Some(id)) => admin::show(&engine, caller.sees(), id).await?.summary.tenant,
         (named, _) => caller.owner(named)?.into(),
     };
-    engine.receipt(&tenant, receipt).await?;
+    admin::receipt(&engine, caller.sees(), &tenant, receipt).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -1,7 +1,10 @@
 //! Routing rules, and a dry run of them.
 
 use axum::{Json, extract::State, http::StatusCode};
-use doorstep_core::{ops::Explanation, rules::Rule};
+use doorstep_core::{
+    admin::{self, Explanation},
+    rules::Rule,
+};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
@@ -29,7 +32,7 @@ pub async fn list_rules(
     State(engine): Shared,
     Params(whose): Params<Whose>,
 ) -> Result<Json<RuleList>> {
-    Ok(Json(RuleList { items: engine.rules(caller.scope(whose.tenant.as_deref())?).await? }))
+    Ok(Json(RuleList { items: admin::rules(&engine, caller.scope(whose.tenant.as_deref())?.into()).await? }))
 }
 
 /// Show a rule
@@ -41,7 +44,7 @@ pub async fn show_rule(
     Segments(id): Segments<String>,
     Params(whose): Params<Whose>,
 ) -> Result<Json<Rule>> {
-    Ok(Json(engine.rule(caller.owner(whose.tenant.as_deref())?, &id).await?))
+    Ok(Json(admin::rule(&engine, caller.sees(), caller.owner(whose.tenant.as_deref())?, &id).await?))
 }
 
 /// Create or replace a rule
@@ -64,7 +67,7 @@ pub async fn put_rule(
     if rule.id != id {
         return Err(Problem::invalid("id: is not the one in the URL"));
     }
-    engine.put_rule(&rule).await?;
+    admin::put_rule(&engine, caller.sees(), &rule).await?;
     Ok(Json(rule))
 }
 
@@ -77,7 +80,7 @@ pub async fn delete_rule(
     Segments(id): Segments<String>,
     Params(whose): Params<Whose>,
 ) -> Result<StatusCode> {
-    engine.delete_rule(caller.owner(whose.tenant.as_deref())?, &id).await?;
+    admin::delete_rule(&engine, caller.sees(), caller.owner(whose.tenant.as_deref())?, &id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -94,5 +97,5 @@ pub async fn explain_message(
     if message.len() > doorstep_core::limits::MESSAGE_BYTES {
         return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "the message is over the limit of 1 MiB"));
     }
-    engine.explain(message, tenant).await.map(Json).map_err(|error| refusal(&caller, message, error))
+    admin::explain(&engine, tenant.into(), message).await.map(Json).map_err(|error| refusal(&caller, message, error))
 }

@@ -1,7 +1,7 @@
 //! How things stand.
 
 use axum::{Json, extract::State};
-use doorstep_core::ops::Overview;
+use doorstep_core::admin::Overview;
 use serde::Serialize;
 use utoipa::ToSchema;
 

@@ -7,6 +7,7 @@ use axum::{
 };
 use doorstep_core::{
     Engine, Error,
+    admin::{self, Scope},
     ids::{self, ChannelKey},
     message::{Receipt, ReceiptStatus},
 };
@@ -45,7 +46,13 @@ pub(super) struct Handshake {
 
 /// One of a WhatsApp channel's secrets, if there is such a channel and it has that one.
 async fn secret(engine: &Engine, callback: &Callback, name: &str) -> Result<Option<String>> {
-    match engine.channel_with_secrets(&ChannelKey::new(&callback.tenant, &callback.channel)).await {
+    match admin::channel_with_secrets(
+        &engine,
+        Scope::Tenant(&callback.tenant),
+        &ChannelKey::new(&callback.tenant, &callback.channel),
+    )
+    .await
+    {
         Ok(channel) if channel.kind == "whatsapp" => {
             Ok(channel.config.get(name).and_then(Value::as_str).filter(|text| !text.is_empty()).map(Into::into))
         }
@@ -99,7 +106,12 @@ pub async fn whatsapp_callback(
     }
     let receipts = receipts(&body.object()?);
     for some in receipts.chunks(AT_ONCE) {
-        for result in join_all(some.iter().map(|receipt| engine.receipt(&callback.tenant, receipt.clone()))).await {
+        for result in
+            join_all(some.iter().map(|receipt| {
+                admin::receipt(&engine, Scope::Tenant(&callback.tenant), &callback.tenant, receipt.clone())
+            }))
+            .await
+        {
             match result {
                 // Meta sends again whatever is not answered with 200, and these would never get better.
                 Ok(()) | Err(Error::NotFound(_) | Error::Invalid(_)) => {}

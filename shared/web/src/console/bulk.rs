@@ -7,7 +7,7 @@ use axum::{
     extract::{RawQuery, State},
     response::Redirect,
 };
-use doorstep_core::ops::{Filter, Remedy, TypedFilter};
+use doorstep_core::admin::{self, Filter, Remedy, TypedFilter};
 use maud::{Markup, html};
 
 use super::{
@@ -33,8 +33,8 @@ pub async fn confirm(
     let (engine, discards) = (&console.engine, remedy(&visitor, &action)? == Remedy::Discard);
     let typed = links::read_filter(&Fields::parse(query.unwrap_or_default().as_bytes()));
     // The form carries fixed times, so what fails while this page is open is not swept up with what was counted.
-    let filter = engine.as_of_now(&visitor.caller.filter(engine, &typed)?);
-    let survey = Survey::take(engine, &filter, COUNTED).await?;
+    let filter = visitor.caller.filter(engine, &typed)?.as_of(engine.now());
+    let survey = Survey::take(engine, &visitor.caller, &filter, COUNTED).await?;
     let (count, back) = (survey.dead.len(), links::filtered(links::DEAD_LETTERS, &typed));
     let noun = if count == 1 && survey.complete { "dead letter" } else { "dead letters" };
     let what = format!("{} {} {noun}", if discards { "Discard" } else { "Replay" }, counted(count, survey.complete));
@@ -70,7 +70,10 @@ pub async fn start(
     let rate = fields.get("rate").map(str::parse).transpose();
     let rate = rate.map_err(|_| Problem::invalid("the rate must be a whole number, of 1 or more"))?;
     let filter = visitor.caller.filter(engine, &links::read_filter(&fields))?;
-    Ok(Redirect::to(&format!("/console/jobs/{}", dead::start_job(engine, remedy, &filter, rate).await?.id)))
+    Ok(Redirect::to(&format!(
+        "/console/jobs/{}",
+        dead::start_job(engine, &visitor.caller, remedy, &filter, rate).await?.id
+    )))
 }
 
 pub async fn progress(
@@ -78,7 +81,7 @@ pub async fn progress(
     Extension(visitor): SignedIn,
     Segments(id): Segments<String>,
 ) -> Result<Rendered> {
-    let job = console.engine.job(visitor.caller.confined_to(), &id).await?;
+    let job = admin::job(&console.engine, visitor.caller.sees(), &id).await?;
     let (tally, discards) = (&job.tally, job.remedy == Remedy::Discard);
     let (doing, done) = if discards { ("Discarding", "Discarded") } else { ("Replaying", "Replayed") };
     let title = if job.finished {

@@ -9,9 +9,9 @@ use axum::{
 };
 use doorstep_core::{
     activity::Activity,
+    admin::{self, ChannelTest, ChannelView},
     channel::Tracking,
     gate::ChannelState,
-    ops::{ChannelTest, ChannelView},
     time::Span,
 };
 use maud::{Markup, html};
@@ -42,7 +42,8 @@ pub async fn page(
     Extension(visitor): SignedIn,
     Segments((tenant, id)): Named,
 ) -> Result<Rendered> {
-    let channel = console.engine.channel(&visitor.caller.channel(Some(&tenant), &id)?).await?;
+    let channel =
+        admin::channel(&console.engine, visitor.caller.sees(), &visitor.caller.channel(Some(&tenant), &id)?).await?;
     Ok(render(&visitor, &channel, SAMPLE, html! {}))
 }
 
@@ -56,19 +57,26 @@ pub async fn act(
     let key = caller.channel(Some(&tenant), &id)?;
     let notice = match fields.get("action") {
         Some("pause") => {
-            engine.pause_channel(&key, &format!("paused by {}", caller.name)).await.map(|_| Notice::Paused)?
+            admin::pause_channel(engine, visitor.caller.sees(), &key, &format!("paused by {}", caller.name))
+                .await
+                .map(|_| Notice::Paused)?
         }
         Some("resume") => {
-            engine.resume_channel(&key, &format!("resumed by {}", caller.name)).await.map(|_| Notice::Resumed)?
+            admin::resume_channel(engine, visitor.caller.sees(), &key, &format!("resumed by {}", caller.name))
+                .await
+                .map(|_| Notice::Resumed)?
         }
         Some("test") => {
             let sample = fields.get("activity").unwrap_or(SAMPLE);
             let outcome = match Activity::parse(sample) {
                 _ if sample.len() > SAMPLE_BYTES => return Err(Problem::invalid("a test activity can be 64 KiB here")),
-                Ok(activity) => test_result(&engine.test_channel(&key, Some(activity)).await?),
+                Ok(activity) => {
+                    test_result(&admin::test_channel(engine, visitor.caller.sees(), &key, Some(activity)).await?)
+                }
                 Err(why) => html! { p.notice.bad role="alert" { "Nothing was sent: " (why) } },
             };
-            return Ok(render(&visitor, &engine.channel(&key).await?, sample, outcome).into_response());
+            return Ok(render(&visitor, &admin::channel(engine, visitor.caller.sees(), &key).await?, sample, outcome)
+                .into_response());
         }
         _ => return Err(Problem::bad_request("the action must be pause, resume or test")),
     };

@@ -8,9 +8,9 @@ use axum::{
 };
 use doorstep_core::{
     Engine,
+    admin::{self, ChannelView, Overview, Trouble, TypedFilter},
     gate::ChannelState,
     ids::ChannelKey,
-    ops::{ChannelView, Overview, Trouble, TypedFilter},
 };
 use maud::{Markup, html};
 
@@ -34,7 +34,7 @@ impl Roster {
     pub async fn read(engine: &Engine, visitor: &Visitor) -> Result<Self> {
         let status = visitor.caller.status(engine, None).await?;
         let troubles: BTreeMap<_, _> = status.channels.iter().map(|trouble| (trouble.key.clone(), trouble)).collect();
-        let paired = engine.channels(visitor.caller.confined_to()).await?.into_iter().map(|channel| {
+        let paired = admin::channels(engine, visitor.caller.sees()).await?.into_iter().map(|channel| {
             let trouble = troubles.get(&ChannelKey::new(&channel.tenant, &channel.id));
             (channel, trouble.copied().cloned().unwrap_or_default())
         });

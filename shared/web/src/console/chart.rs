@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use doorstep_core::{delivery::Reason, ops::TypedFilter, time::Time};
+use doorstep_core::{admin::TypedFilter, delivery::Reason, time::Time};
 use maud::{Markup, html};
 
 use super::{

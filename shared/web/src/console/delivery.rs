@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use axum::{Extension, extract::State};
 use doorstep_core::{
+    admin::{self, Preview, Shown},
     delivery::{Reason, Status, Summary},
-    ops::{Preview, Shown},
 };
 use maud::{Markup, html};
 use serde_json::value::RawValue;
@@ -28,8 +28,11 @@ pub async fn page(
     Extension(visitor): SignedIn,
     Segments(id): Segments<String>,
 ) -> Result<Rendered> {
-    let (engine, tenant, id) = (&console.engine, visitor.caller.confined_to(), delivery_id(&id)?);
-    let (shown, preview) = (engine.show(tenant, &id).await?, engine.preview(tenant, &id).await?);
+    let (engine, id) = (&console.engine, delivery_id(&id)?);
+    let (shown, preview) = (
+        admin::show(engine, visitor.caller.sees(), &id).await?,
+        admin::preview(engine, visitor.caller.sees(), &id).await?,
+    );
     let (summary, now) = (&shown.summary, visitor.now);
     let body = html! {
         div.heading {
@@ -77,7 +80,7 @@ pub async fn activity(
     Extension(visitor): SignedIn,
     Segments(id): Segments<String>,
 ) -> Result<String> {
-    let shown = console.engine.show(visitor.caller.confined_to(), &delivery_id(&id)?).await?;
+    let shown = admin::show(&console.engine, visitor.caller.sees(), &delivery_id(&id)?).await?;
     let raw = shown.activity.ok_or_else(|| Problem::not_found("this delivery's activity was not kept"))?;
     Ok(malformed_body(&raw).unwrap_or_else(|| raw.get().into()))
 }

@@ -1,8 +1,8 @@
 //! The console's URLs, and filters on their way into and out of them.
 
 use doorstep_core::{
+    admin::{Filter, TypedFilter},
     ids::{self, DeliveryId},
-    ops::{Filter, TypedFilter},
 };
 use url::form_urlencoded::Serializer;
 

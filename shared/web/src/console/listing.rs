@@ -7,8 +7,8 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
 };
 use doorstep_core::{
+    admin::{self, Page, TypedFilter, View},
     delivery::{Reason, Status, Summary},
-    ops::{Page, TypedFilter, View},
 };
 use maud::{Markup, html};
 
@@ -73,12 +73,17 @@ impl List<'_> {
     async fn read(&self, console: &Console) -> Result<(Page, Option<String>)> {
         let engine = &console.engine;
         let filter = self.visitor.caller.filter(engine, &self.typed)?;
-        let page =
-            engine.list(self.view, &filter, self.cursor).await.map_err(Problem::in_query)?.page(PER_PAGE).await?;
+        let page = admin::list(engine, self.visitor.caller.sees(), self.view, &filter, self.cursor)
+            .await
+            .map_err(Problem::in_query)?
+            .page(PER_PAGE)
+            .await?;
         let count = match self.view {
             View::Deliveries => None,
             _ if self.cursor.is_none() && page.next_cursor.is_none() => Some(counted(page.items.len(), true)),
-            _ => Survey::take(engine, &filter, COUNTED).await.map(|all| Some(counted(all.dead.len(), all.complete)))?,
+            _ => Survey::take(engine, &self.visitor.caller, &filter, COUNTED)
+                .await
+                .map(|all| Some(counted(all.dead.len(), all.complete)))?,
         };
         Ok((page, count))
     }

@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use doorstep_core::{Engine, ids, ops::SESSION_LENGTH, time::Time};
+use doorstep_core::{Engine, admin::SESSION_LENGTH, ids, time::Time};
 
 use super::links::SIGN_IN;
 use crate::caller::Caller;

@@ -6,7 +6,7 @@ use axum::{
     extract::{RawQuery, State},
 };
 use doorstep_core::{
-    ops::{Cause, QueueDepth, TypedFilter},
+    admin::{Cause, QueueDepth, TypedFilter},
     ports::Queue,
 };
 use futures_util::future::try_join;
@@ -35,7 +35,8 @@ pub async fn page(State(console): Shared, Extension(visitor): SignedIn, RawQuery
     let range = range.ok_or_else(|| Problem::bad_request("the range must be 1h, 24h, 7d or 30d"))?;
     let in_range = TypedFilter { since: Some(range.start(visitor.now).into()), ..TypedFilter::default() };
     let filter = visitor.caller.filter(engine, &in_range)?;
-    let (survey, roster) = try_join(Survey::take(engine, &filter, SURVEYED), Roster::read(engine, &visitor)).await?;
+    let (survey, roster) =
+        try_join(Survey::take(engine, &visitor.caller, &filter, SURVEYED), Roster::read(engine, &visitor)).await?;
     let causes = survey.causes();
     let body = html! {
         div.heading {

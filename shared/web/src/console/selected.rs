@@ -5,7 +5,7 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Redirect, Response},
 };
-use doorstep_core::ops::Remedy;
+use doorstep_core::admin::{Chosen, Remedy};
 use maud::html;
 
 use super::{
@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     dead::{self, Remedied},
+    input::delivery_id,
     problem::{Problem, Result},
 };
 
@@ -38,7 +39,8 @@ pub async fn apply(State(console): Shared, Posted(visitor, fields): Posted) -> R
     if remedy == Remedy::Discard && fields.get("confirmed").is_none() {
         return Ok(confirm_discard(&visitor, &ids, back));
     }
-    let results = dead::remedy_each(&console.engine, &visitor.caller, &ids, &remedy).await?;
+    let chosen = ids.iter().map(|id| delivery_id(id).map(Chosen::from)).collect::<Result<Vec<_>>>()?;
+    let results = dead::act_on_each(&console.engine, &visitor.caller, &chosen, &(&remedy).into()).await?;
     let (done, refused): (Vec<_>, Vec<_>) = results.into_iter().partition(|result| result.done);
     let notice = if remedy == Remedy::Discard { Notice::Discarded(done.len()) } else { Notice::Replayed(done.len()) };
     Ok(if refused.is_empty() {

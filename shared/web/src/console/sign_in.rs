@@ -5,7 +5,7 @@ use axum::{
     http::{Method, StatusCode, header},
     response::{IntoResponse, Redirect, Response},
 };
-use doorstep_core::ops::SESSION_LENGTH;
+use doorstep_core::admin::{self, SESSION_LENGTH};
 use maud::html;
 
 use super::{
@@ -40,7 +40,7 @@ pub async fn by_link(State(console): Shared, method: Method, RawQuery(query): Ra
 pub async fn by_key(State(console): Shared, body: Body) -> Result<Response> {
     let fields = Fields::parse(&body.0);
     let next = links::within_console(fields.get("next"));
-    Ok(match console.engine.open_session(fields.get("key").unwrap_or_default().trim()).await? {
+    Ok(match admin::open_session(&console.engine, fields.get("key").unwrap_or_default().trim()).await? {
         Some(session) => enter(&console, &session, SESSION_LENGTH.as_secs(), next),
         None => form(&console, next, Some("That key is unknown or revoked.")),
     })

@@ -1,8 +1,8 @@
 //! A delivery's life in order: its arrival, each attempt and replay, and what comes next.
 
 use doorstep_core::{
+    admin::Shown,
     delivery::{Attempt, Status},
-    ops::Shown,
     time::Time,
 };
 use maud::{Markup, html};

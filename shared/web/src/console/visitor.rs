@@ -7,7 +7,7 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use doorstep_core::{ids, time::Time};
+use doorstep_core::{admin, ids, time::Time};
 use maud::{Markup, html};
 
 use super::{Console, Shared, layout, links, notice::Notice, sign_in};
@@ -70,7 +70,7 @@ async fn recognise(console: &Console, headers: &HeaderMap) -> Result<Option<(Cal
     let Some(session) = ours.map(String::from) else { return Ok(None) };
     let caller = match console.local().and_then(|local| local.caller(&session, console.engine.now())) {
         Some(operator) => Some(operator),
-        None => console.engine.check_session(&session).await?.map(Caller::from),
+        None => admin::check_session(&console.engine, &session).await?.map(Caller::from),
     };
     Ok(caller.map(|caller| (caller, session)))
 }

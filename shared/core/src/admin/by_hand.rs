@@ -1,0 +1,67 @@
+//! What an operator with only the AWS console can ask of the `dead-letter` function, as a test event.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{
+    Value, json,
+    value::{RawValue, to_raw_value},
+};
+
+use super::{
+    by_id::act,
+    many::{job, list, start_job},
+    show::show,
+};
+use crate::{
+    Error, Fault, Result,
+    domain::{DeliveryId, Scope, with_causes},
+    flow::{Instance, Remedy},
+    store::{TypedFilter, View},
+};
+
+const LISTED: usize = 50;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with show, list, replay, replay_all or job")]
+struct Request {
+    show: Option<String>,
+    list: Option<TypedFilter>,
+    replay: Option<Vec<String>>,
+    replay_all: Option<TypedFilter>,
+    job: Option<String>,
+    /// Who is replaying. Lambda does not tell a function who invoked it.
+    by: Option<String>,
+}
+
+fn answer(value: &impl Serialize) -> Result<Box<RawValue>> {
+    to_raw_value(value).map_err(|error| Error::machinery("write the answer", error))
+}
+
+pub async fn by_hand(instance: &Instance, scope: Scope<'_>, event: &Value) -> Result<Box<RawValue>> {
+    let request: Request = Fault::parse(event).map_err(|fault| Error::Invalid(fault.to_string()))?;
+    let remedy = Remedy::Replay { by: request.by.unwrap_or_else(|| "the AWS console".into()) };
+    let id = |text: &str| text.parse::<DeliveryId>().map_err(Error::Invalid);
+    match (request.show, request.list, request.replay, request.replay_all, request.job) {
+        (Some(text), None, None, None, None) => answer(&show(instance, scope, &id(&text)?).await?),
+        (None, Some(typed), None, None, None) => answer(
+            &list(instance, scope, View::DeadLetters, &typed.parse(instance.now())?, None)
+                .await?
+                .page(LISTED)
+                .await?
+                .items,
+        ),
+        (None, None, Some(texts), None, None) => {
+            let mut results = Vec::new();
+            for id in texts.iter().map(|text| id(text)).collect::<Result<Vec<_>>>()? {
+                let acted = act(instance, scope, &id.clone().into(), &(&remedy).into(), false).await;
+                let error = acted.err().map(|error| with_causes(&error));
+                results.push(json!({"id": id, "replayed": error.is_none(), "error": error}));
+            }
+            answer(&results)
+        }
+        (None, None, None, Some(typed), None) => {
+            answer(&start_job(instance, scope, remedy, &typed.parse(instance.now())?, None, None).await?)
+        }
+        (None, None, None, None, Some(id)) => answer(&job(instance, scope, &id).await?),
+        _ => Err(Error::Invalid("give exactly one of show, list, replay, replay_all and job".into())),
+    }
+}

@@ -1,0 +1,48 @@
+//! Looking after routing rules.
+
+use super::channels::check_size;
+use crate::{
+    Error, Fault, Result,
+    domain::{Channel, ChannelKey, Rule, Scope, ids, rules},
+    flow::Instance,
+};
+
+pub(super) fn rule_key(tenant: &str, id: &str) -> String {
+    format!("{tenant}/{id}")
+}
+
+/// By tenant, in the order in which they run.
+pub async fn rules(instance: &Instance, scope: Scope<'_>) -> Result<Vec<Rule>> {
+    let mut all: Vec<Rule> = instance.documents().read_in(scope).await?;
+    rules::sort(&mut all);
+    all.sort_by(|a, b| a.tenant.cmp(&b.tenant));
+    Ok(all)
+}
+
+pub async fn rule(instance: &Instance, scope: Scope<'_>, tenant: &str, id: &str) -> Result<Rule> {
+    let valid = ids::check_name(tenant).and(ids::check_name(id)).is_ok() && scope.admits(tenant);
+    let found = if valid { instance.documents().read(&rule_key(tenant, id)).await? } else { None };
+    found.ok_or_else(|| Error::NotFound("there is no such rule".into()))
+}
+
+pub(super) fn check_rule(instance: &Instance, rule: &Rule, exists: impl Fn(&str) -> bool) -> Result<(), Fault> {
+    check_size(rule)?;
+    if let Some((n, missing)) = rule.channels.iter().enumerate().find(|(_, channel)| !exists(channel)) {
+        return Err(Fault::new(format!("channels[{n}]"), ChannelKey::new(&rule.tenant, missing).unknown()));
+    }
+    instance.middleware.check(&rule.transformations)
+}
+
+/// Creates or replaces a rule.
+pub async fn put_rule(instance: &Instance, scope: Scope<'_>, rule: &Rule) -> Result<()> {
+    scope.require(&rule.tenant)?;
+    let channels: Vec<Channel> = instance.documents().read_in(Scope::Tenant(&rule.tenant)).await?;
+    let channels: std::collections::BTreeSet<_> = channels.iter().map(|channel| channel.id.as_str()).collect();
+    check_rule(instance, rule, |id| channels.contains(id)).map_err(|fault| Error::Invalid(fault.to_string()))?;
+    instance.documents().update(&rule_key(&rule.tenant, &rule.id), |_| Ok(Some(rule.clone()))).await.map(drop)
+}
+
+pub async fn delete_rule(instance: &Instance, scope: Scope<'_>, tenant: &str, id: &str) -> Result<()> {
+    rule(instance, scope, tenant, id).await?;
+    instance.documents().remove(&rule_key(tenant, id), |_: &Rule| true).await.map(drop)
+}

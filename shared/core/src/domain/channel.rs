@@ -1,0 +1,234 @@
+//! A channel as users configure it.
+
+use std::{fmt, str::FromStr, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+
+use crate::{
+    Fault,
+    domain::{
+        ids::{self, ChannelKey},
+        policy::PolicyKeys,
+        step::Step,
+        time::{DAY, Span, Time},
+    },
+};
+
+/// What stands in for a secret wherever a channel is shown.
+pub const MASK: &str = "***";
+
+#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "a mapping with a channel's id and config")]
+pub struct Channel {
+    #[serde(deserialize_with = "ids::name")]
+    pub id: String,
+    pub name: Option<String>,
+    #[serde(default = "ids::default_tenant", deserialize_with = "ids::name")]
+    pub tenant: String,
+    /// The adapter.
+    #[serde(rename = "type", default = "default_type")]
+    pub kind: String,
+    /// The adapter's own settings. They may hold credentials.
+    #[serde(default)]
+    pub config: Map<String, Value>,
+    /// Always present once the channel is stored.
+    pub secret: Option<Secret>,
+    /// The secret before a rotation, which also signs for a day. Users do not set it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(ignore, value_type = Value)]
+    pub retiring: Option<Retiring>,
+    #[serde(default)]
+    pub retry_policy: PolicyKeys,
+    pub rate_limit: Option<Rate>,
+    pub tracking: Option<Tracking>,
+    #[serde(default, deserialize_with = "Breaker::or_switch")]
+    pub circuit_breaker: Breaker,
+    /// How long a delivery may be held before it becomes an `expired` dead letter.
+    #[serde(default = "three_days")]
+    pub max_hold: Span,
+    /// Index partitions for this channel's records. One takes about 1,000 writes a second.
+    #[serde(default = "one")]
+    pub index_shards: u8,
+    #[serde(default)]
+    pub transformations: Vec<Step>,
+}
+
+fn default_type() -> String {
+    crate::DEFAULT_CHANNEL_TYPE.into()
+}
+
+fn three_days() -> Span {
+    Span(DAY * 3)
+}
+
+fn one() -> u8 {
+    1
+}
+
+impl Channel {
+    /// Reads a channel as a user wrote it. Its adapter and its chain are checked when it is saved.
+    pub fn parse(value: &Value) -> Result<Self, Fault> {
+        Fault::unless(value.get("retiring").is_none(), "retiring", "unknown key")?;
+        Fault::unless(!value["retry_policy"].is_array(), "retry_policy", "found a list, expected a mapping")?;
+        // serde offers every field in place of an unknown key.
+        let channel: Self =
+            Fault::parse(value).map_err(|fault| Fault::new(fault.key, fault.cause.replace("`retiring`, ", "")))?;
+        channel.retry_policy.check().map_err(|fault| fault.under("retry_policy"))?;
+        channel.circuit_breaker.check().map_err(|fault| fault.under("circuit_breaker"))?;
+        let holds = Duration::from_secs(1)..=DAY * 30;
+        Fault::unless(holds.contains(&channel.max_hold.0), "max_hold", "must be from 1s to 30d")?;
+        Fault::unless((1..=64).contains(&channel.index_shards), "index_shards", "must be from 1 to 64")?;
+        Ok(channel)
+    }
+
+    pub fn key(&self) -> ChannelKey {
+        ChannelKey::new(&self.tenant, &self.id)
+    }
+
+    pub fn display_name(&self) -> &str {
+        self.name.as_deref().unwrap_or(&self.id)
+    }
+
+    /// The engine fills in the adapter's default when it reads a channel that sets none.
+    pub fn tracking(&self) -> Tracking {
+        self.tracking.unwrap_or(Tracking::Status)
+    }
+
+    /// The secrets that sign a request made at `now`, newest first.
+    pub fn signing_secrets(&self, now: Time) -> impl Iterator<Item = &Secret> {
+        self.secret.iter().chain(self.retiring.iter().filter(move |old| now < old.until).map(|old| &old.secret))
+    }
+}
+
+/// Names the channel only, because its config and its secret must stay out of logs.
+impl fmt::Debug for Channel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Channel({})", self.key())
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self(text.into())
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(MASK)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Retiring {
+    pub secret: Secret,
+    pub until: Time,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Tracking {
+    Failures,
+    Status,
+    Full,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields, expecting = "false, or a mapping of breaker settings")]
+pub struct Breaker {
+    pub enabled: bool,
+    /// Retryable failures in a row that open the circuit.
+    pub failures: u32,
+    pub probe_after: Span,
+    /// The wait doubles after each failed probe, up to this.
+    pub max_probe_after: Span,
+}
+
+impl Default for Breaker {
+    fn default() -> Self {
+        let seconds = |n| Span(Duration::from_secs(n));
+        Self { enabled: true, failures: 5, probe_after: seconds(30), max_probe_after: seconds(300) }
+    }
+}
+
+impl Breaker {
+    fn or_switch<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let enabled = match Value::deserialize(input)? {
+            Value::Bool(enabled) => enabled,
+            Value::String(word) if ["on", "off"].contains(&word.as_str()) => word == "on",
+            settings => return Fault::parse(&settings).map_err(serde::de::Error::custom),
+        };
+        Ok(Self { enabled, ..Self::default() })
+    }
+
+    fn check(&self) -> Result<(), Fault> {
+        let waits = Duration::from_secs(1)..=DAY;
+        Fault::unless((1..=1000).contains(&self.failures), "failures", "must be from 1 to 1000")?;
+        Fault::unless(waits.contains(&self.probe_after.0), "probe_after", "must be from 1s to 1d")?;
+        Fault::unless(waits.contains(&self.max_probe_after.0), "max_probe_after", "must be from 1s to 1d")
+    }
+
+    pub fn probe_wait(&self, failed_probes: u32) -> Duration {
+        let doubled = self.probe_after.0.saturating_mul(2u32.saturating_pow(failed_probes));
+        doubled.min(self.max_probe_after.0.max(self.probe_after.0))
+    }
+}
+
+/// `50/s`, `600/m` or `1000/h`. Requests are spaced evenly, with no burst.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "Value")]
+pub struct Rate {
+    count: u32,
+    per: char,
+}
+
+impl Rate {
+    /// Microseconds from one request to the next.
+    pub fn interval_us(self) -> i64 {
+        let seconds: u64 = match self.per {
+            's' => 1,
+            'm' => 60,
+            _ => 3600,
+        };
+        (seconds * 1_000_000).div_ceil(self.count.into()) as i64
+    }
+}
+
+impl FromStr for Rate {
+    type Err = String;
+    fn from_str(text: &str) -> Result<Self, String> {
+        let wrong = || format!("`{text}` is not a rate: write 1 to 1000000 and a unit, such as 50/s, 600/m or 1000/h");
+        let (count, unit) = text.split_once('/').ok_or_else(wrong)?;
+        let per = match unit.trim().to_ascii_lowercase().as_str() {
+            "s" | "sec" | "second" => 's',
+            "m" | "min" | "minute" => 'm',
+            "h" | "hr" | "hour" => 'h',
+            _ => return Err(wrong()),
+        };
+        let count = count.trim().parse().ok().filter(|count| (1..=1_000_000).contains(count)).ok_or_else(wrong)?;
+        Ok(Self { count, per })
+    }
+}
+
+impl TryFrom<Value> for Rate {
+    type Error = String;
+    fn try_from(value: Value) -> Result<Self, String> {
+        value.as_str().map_or_else(|| value.to_string().parse(), str::parse)
+    }
+}
+
+impl From<Rate> for String {
+    fn from(rate: Rate) -> String {
+        format!("{}/{}", rate.count, rate.per)
+    }
+}

@@ -1,0 +1,47 @@
+//! Ids, messages, channels, rules, the retry policy, and the delivery record with its transitions. Nothing here does
+//! I/O, reads a clock, or knows an adapter or a price.
+
+pub mod activity;
+pub mod channel;
+pub mod config;
+pub mod error;
+pub mod ids;
+pub mod limits;
+pub mod message;
+mod nesting;
+pub mod outcome;
+pub mod policy;
+pub mod record;
+pub mod rules;
+mod schema;
+pub mod scope;
+pub mod settings;
+pub mod status;
+pub mod step;
+pub mod tenant;
+pub mod text;
+pub mod time;
+
+// The layers that use this one name these without their modules.
+pub(crate) use self::{
+    activity::Activity,
+    channel::{Breaker, Channel, MASK, Rate, Retiring, Secret, Tracking},
+    config::Config,
+    error::with_causes,
+    ids::{Carrier, ChannelKey, DEFAULT_TENANT, DeliveryId, Token},
+    message::{Intake, Malformed, Message, NO_ACTIVITY, Receipt},
+    outcome::{Answer, Outcome, Trouble},
+    policy::RetryPolicy,
+    record::{
+        ActivityRef, Address, Arrival, Attempt, Attempted, Change, Context, Duty, Effect, Event, Facts, Filing, Lease,
+        Record, Refusal, Replay, RuleRef, SLOT_WAIT, State, duty, transition,
+    },
+    rules::Rule,
+    scope::Scope,
+    settings::Settings,
+    status::{ChannelChange, News, Reason, Status},
+    step::Step,
+    tenant::Tenant,
+    text::one_line,
+    time::{DAY, Span, Time},
+};

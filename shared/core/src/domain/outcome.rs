@@ -1,0 +1,61 @@
+//! What came of an attempt, as adapters and the middleware chain report it.
+
+use std::time::Duration;
+
+use crate::domain::{limits, text::one_line};
+
+/// What came of one attempt. No text in it may hold a secret.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Answer {
+    pub outcome: Outcome,
+    pub status: Option<u16>,
+    pub excerpt: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Outcome {
+    /// With the provider's id for the message, if receipts will name it.
+    Accepted {
+        provider_id: Option<String>,
+    },
+    Rejected(String),
+    /// Rejected, and the endpoint asks for no more: the channel is paused.
+    Gone(String),
+    Unavailable {
+        why: String,
+        retry_after: Option<Duration>,
+        trouble: Trouble,
+    },
+    Halted(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Trouble {
+    Endpoint,
+    TimedOut,
+    /// With a `retry_after`, this holds back the whole channel.
+    Throttled,
+    /// A middleware asked for a retry, which says nothing about the endpoint.
+    Middleware,
+}
+
+impl Outcome {
+    pub fn unavailable(why: impl Into<String>, trouble: Trouble) -> Self {
+        Self::Unavailable { why: why.into(), retry_after: None, trouble }
+    }
+
+    pub fn error(&self) -> Option<String> {
+        let why = match self {
+            Outcome::Accepted { .. } => return None,
+            Outcome::Halted(why) => &format!("halted: {why}"),
+            Outcome::Rejected(why) | Outcome::Gone(why) | Outcome::Unavailable { why, .. } => why,
+        };
+        Some(one_line(why, limits::ERROR_BYTES))
+    }
+}
+
+impl From<Outcome> for Answer {
+    fn from(outcome: Outcome) -> Self {
+        Self { outcome, status: None, excerpt: None }
+    }
+}

@@ -1,0 +1,42 @@
+//! What must be done around a write. The hand-offs follow from the record alone, so anyone can repeat them.
+
+use super::{Filing, Record, State};
+use crate::domain::{settings::Settings, time::Time};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Effect {
+    /// Before the write: the activity must live until `needed`. If its expiry has to be raised, it goes to `until`. If
+    /// it is gone and `required`, nothing is written.
+    StoreActivity { needed: Time, until: Time, required: bool },
+    /// In place of the write.
+    Delete,
+    /// Wakes `retry` at that time, or for a `slot` just before it.
+    Ticket { at: Time, slot: bool },
+    /// The gate may have opened, or its visits ended, since the delivery was held.
+    RecheckGate,
+    /// Lets receipts find the delivery by its provider's id.
+    LinkProviderId,
+    /// `delivery.sent`.
+    Announce,
+    /// Records that the effects before this one are done.
+    Settle,
+    /// Asks `dead-letter` to do what an ended record still owes.
+    Notice,
+}
+
+/// The hand-offs that the record may still lack, in the order in which they are made.
+pub(super) fn owed(record: &Record, settings: &Settings) -> Vec<Effect> {
+    match record.state {
+        State::Waiting { due_at, slot } => vec![Effect::Ticket { at: due_at, slot: slot.is_some() }],
+        State::Sending(ref lease) => vec![Effect::Ticket { at: lease.until, slot: false }],
+        State::Held { .. } => vec![Effect::RecheckGate],
+        State::Sent { owes: true, .. } => {
+            // The link is first, so that a failing topic does not keep receipts from their delivery.
+            let link = record.provider_id.is_some().then_some(Effect::LinkProviderId);
+            let announce = settings.announce_sent.then_some(Effect::Announce);
+            link.into_iter().chain(announce).chain(record.token.is_some().then_some(Effect::Settle)).collect()
+        }
+        State::Dead { filing: Filing::Unfiled | Filing::Filed, .. } => vec![Effect::Notice],
+        State::FirstClaim(_) | State::Sent { .. } | State::Dead { .. } => Vec::new(),
+    }
+}

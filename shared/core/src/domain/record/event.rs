@@ -1,0 +1,105 @@
+//! What can happen to a delivery, and why it may be refused.
+
+use std::time::Duration;
+
+use super::{ActivityRef, Address, Filing, RuleRef};
+use crate::domain::{
+    channel::Tracking,
+    ids::{DeliveryId, Token},
+    message::Receipt,
+    outcome::Answer,
+    policy::RetryPolicy,
+    status::{Reason, Status},
+    time::Time,
+};
+
+/// Each event names whatever its sender saw and relies on, so it can be tried again on a record that has since changed.
+#[derive(Debug, Clone, Copy)]
+pub enum Event<'a> {
+    /// A message makes a delivery.
+    Arrive(&'a Arrival),
+    /// A worker takes a lease, which counts an attempt.
+    Claim { claim: &'a Token, lease: Duration },
+    /// The attempt has ended.
+    Answer { claim: &'a Token, attempted: &'a Attempted<'a> },
+    /// The claim led to no request, so its attempt does not count.
+    GiveBack { claim: &'a Token },
+    /// The lease ran out with no result. The attempt stays counted.
+    Rescue,
+    /// Not now, and at no cost in attempts.
+    Snooze { until: Time, slot: Option<i64> },
+    /// The channel's gate is shut.
+    Hold { longest: Duration },
+    /// The gate has opened.
+    Release,
+    /// It has been held for as long as it may be.
+    Expire { why: &'a str },
+    /// It ends with no further attempt. Without `why`, the last attempt's error stays.
+    Fail { reason: Reason, why: Option<&'a str> },
+    /// The provider says what became of it.
+    Receipt(&'a Receipt),
+    /// The dead letter of that version is listed.
+    File { version: u64, from: Filing, announced: bool },
+    /// What the send after that many replays owed has been done.
+    Settle { replays: u32 },
+    /// The sweep finds the record overdue.
+    Check,
+    /// An operator tries again the dead letter whose `updated_at` they have `seen`.
+    Replay { by: &'a str, seen: Time },
+    /// The same, for a delivery that was sent.
+    SendAgain { by: &'a str, seen: Time },
+    /// The same, to be rid of a dead letter.
+    Discard { seen: Time },
+}
+
+#[derive(Debug, Clone)]
+pub struct Arrival {
+    pub id: DeliveryId,
+    pub message_id: String,
+    pub address: Address,
+    pub activity: ActivityRef,
+    pub rule: Option<RuleRef>,
+    pub shard: u8,
+    /// Who replayed the unrouted dead letter that this comes from.
+    pub replayed_by: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Attempted<'a> {
+    pub answer: &'a Answer,
+    pub policy: &'a RetryPolicy,
+    pub tracking: Tracking,
+    pub started: Time,
+    pub ended: Time,
+    /// For the jitter, in `0..1`.
+    pub chance: f64,
+}
+
+/// For a worker, which has looked at the record first, a refusal means that the record expired meanwhile.
+impl From<Refusal> for crate::Error {
+    fn from(refusal: Refusal) -> Self {
+        Self::Conflict(format!("the delivery {refusal}"))
+    }
+}
+
+/// Its text follows the delivery's id.
+#[derive(Debug, Clone, Copy, PartialEq, thiserror::Error)]
+pub enum Refusal {
+    #[error("is gone: it was discarded, or has expired")]
+    Missing,
+    #[error("exists already")]
+    Exists,
+    /// Nothing is wrong: the event is late, or a repeat.
+    #[error("has moved on")]
+    MovedOn,
+    #[error("has changed since it was shown, and is {0} now: look at it again")]
+    Changed(Status),
+    #[error("is {0}, not a dead letter")]
+    NotDead(Status),
+    #[error("is {0}, and only what was sent can be sent again")]
+    NotSent(Status),
+    #[error("is malformed and cannot be replayed: mend its body and publish it again")]
+    Malformed,
+    #[error("is {0} and its activity is not stored; `tracking: full` keeps sent activities")]
+    NoActivity(Status),
+}

@@ -1,0 +1,161 @@
+//! The delivery record: the only authority on where one activity stands with one channel. Anyone may read it, and only
+//! [`transition`] changes it.
+
+mod duty;
+mod effect;
+mod event;
+mod parts;
+mod transition;
+
+pub use self::{
+    duty::{Duty, SLOT_WAIT, duty},
+    effect::Effect,
+    event::{Arrival, Attempted, Event, Refusal},
+    parts::{ActivityRef, Attempt, Filing, Replay, RuleRef, Stage},
+    transition::{Change, Context, transition},
+};
+use crate::domain::{
+    ids::{Carrier, ChannelKey, DeliveryId, Token},
+    message::Receipt,
+    status::{Reason, Status},
+    time::Time,
+};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Record {
+    facts: Facts,
+    state: State,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Facts {
+    pub id: DeliveryId,
+    pub message_id: String,
+    pub address: Address,
+    /// Raised by every change of state. A ticket names the version that it was written for.
+    pub version: u64,
+    /// Marks the last write. Every write is conditional on it; `None` until the record is stored.
+    pub token: Option<Token>,
+    /// The queue message that last moved the record on.
+    pub carrier: Carrier,
+    pub attempts: u32,
+    /// Attempts in a row whose process ended before it recorded a result.
+    pub crashes: u8,
+    pub replays: u32,
+    pub last_replay: Option<Replay>,
+    pub last_error: Option<String>,
+    pub history: Vec<Attempt>,
+    pub provider_id: Option<String>,
+    pub activity: ActivityRef,
+    /// How a dead letter's activity begins, for people who read the table.
+    pub activity_start: Option<String>,
+    pub rule: Option<RuleRef>,
+    pub shard: u8,
+    pub created_at: Time,
+    pub updated_at: Time,
+    /// When the sweep should look at this record, if it has not moved on.
+    pub check_at: Option<Time>,
+    pub expires_at: Option<Time>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Address {
+    /// The channel need not exist.
+    Channel(ChannelKey),
+    /// The message never reached a channel.
+    Unrouted { tenant: String },
+    /// The body does not say whose it is, so it is nobody's.
+    #[default]
+    Tenantless,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum State {
+    /// A ticket is on its way. With `slot`, `due_at` is a place under a rate limit of that interval in microseconds.
+    Waiting { due_at: Time, slot: Option<i64> },
+    /// Claimed straight from the intake queue. No index knows the record and its activity is not stored, so only its
+    /// message can carry it on.
+    FirstClaim(Lease),
+    /// Claimed, where the sweep can find it.
+    Sending(Lease),
+    /// The channel's gate is shut. No ticket exists; the gate's visits release the delivery.
+    Held { until: Time },
+    /// It `owes` while its event or the link from its provider's id may be missing.
+    Sent { at: Time, stage: Stage, owes: bool },
+    /// A dead letter.
+    Dead { reason: Reason, at: Time, filing: Filing },
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Lease {
+    pub claim: Token,
+    pub until: Time,
+    /// One that overtook the answer to the request.
+    pub receipt: Option<Receipt>,
+}
+
+impl std::ops::Deref for Record {
+    type Target = Facts;
+    fn deref(&self) -> &Facts {
+        &self.facts
+    }
+}
+
+impl Record {
+    /// A record as it was stored.
+    pub(crate) fn restore(facts: Facts, state: State) -> Self {
+        Self { facts, state }
+    }
+
+    /// Notes what a write has put in the tables.
+    pub(crate) fn mark_stored(&mut self, token: Token, kept_until: Option<Time>, activity_start: Option<String>) {
+        (self.facts.token, self.facts.activity.kept_until) = (Some(token), kept_until);
+        self.facts.activity_start = activity_start;
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub fn lease(&self) -> Option<&Lease> {
+        if let State::FirstClaim(lease) | State::Sending(lease) = &self.state { Some(lease) } else { None }
+    }
+
+    pub fn expired(&self, now: Time) -> bool {
+        self.expires_at.is_some_and(|at| at <= now)
+    }
+}
+
+impl State {
+    pub fn status(&self) -> Status {
+        match self {
+            State::Waiting { .. } | State::FirstClaim(_) | State::Sending(_) => Status::Pending,
+            State::Held { .. } => Status::Paused,
+            State::Sent { stage: Stage::Sent, .. } => Status::Sent,
+            State::Sent { stage: Stage::Delivered, .. } => Status::Delivered,
+            State::Sent { stage: Stage::Read, .. } => Status::Read,
+            State::Dead { .. } => Status::Failed,
+        }
+    }
+}
+
+impl Address {
+    /// The names that users see and that ids are made of. One that is missing is empty.
+    pub fn key(&self) -> ChannelKey {
+        match self {
+            Address::Channel(key) => key.clone(),
+            Address::Unrouted { tenant } => ChannelKey::new(tenant, ""),
+            Address::Tenantless => ChannelKey::default(),
+        }
+    }
+}
+
+impl From<ChannelKey> for Address {
+    fn from(key: ChannelKey) -> Self {
+        match (key.tenant.is_empty(), key.channel.is_empty()) {
+            (true, _) => Address::Tenantless,
+            (_, true) => Address::Unrouted { tenant: key.tenant },
+            _ => Address::Channel(key),
+        }
+    }
+}

@@ -1,0 +1,276 @@
+//! The one function that changes a delivery. `docs/internals.md` has its diagram.
+
+use std::time::Duration;
+
+use super::{
+    Arrival, Attempt, Attempted, Effect, Event, Facts, Filing, Lease, Record, Refusal, Replay, Stage,
+    State::{self, *},
+    effect::owed,
+};
+use crate::domain::{
+    channel::Tracking,
+    ids::Carrier,
+    limits,
+    message::{Receipt, ReceiptStatus},
+    outcome::Outcome,
+    settings::Settings,
+    status::Reason,
+    text::one_line,
+    time::{DAY, Time},
+};
+
+/// Long after SQS has dropped its message, nothing can carry a first claim on.
+const FIRST_CLAIM_LIFE: Duration = DAY.saturating_mul(60);
+const LONGEST_BETWEEN_CHECKS: Duration = Duration::from_secs(3600);
+
+#[derive(Debug, Clone, Copy)]
+pub struct Context<'a> {
+    pub now: Time,
+    pub settings: &'a Settings,
+    /// The message that answers for the hand-offs from now on. With `None`, the one that did so far still does.
+    pub carrier: Option<&'a Carrier>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Change {
+    pub record: Record,
+    pub effects: Vec<Effect>,
+}
+
+impl Change {
+    /// The record as it is, with the hand-offs that it may lack.
+    pub fn unchanged(record: Record, settings: &Settings) -> Self {
+        Self { effects: owed(&record, settings), record }
+    }
+}
+
+/// A change need not be written before the next one is made of it: a first attempt arrives and claims in one write.
+pub fn transition(record: Option<&Record>, event: Event, at: &Context) -> Result<Change, Refusal> {
+    let now = at.now;
+    let old = match (record, event) {
+        (Some(live), Event::Arrive(_)) if !live.expired(now) => return Err(Refusal::Exists),
+        (_, Event::Arrive(arrival)) => return Ok(moved(arrive(arrival, record, now), due(now), event, at)),
+        (Some(live), _) if !live.expired(now) => live,
+        _ => return Err(Refusal::Missing),
+    };
+    let (mut facts, status) = (old.facts.clone(), old.state.status());
+    let state = match (&old.state, event) {
+        (Waiting { .. } | Held { .. }, Event::Claim { claim, lease }) => {
+            facts.attempts += 1;
+            let lease = Lease { claim: claim.clone(), until: now + lease, receipt: None };
+            if facts.activity.kept_until.is_some() { Sending(lease) } else { FirstClaim(lease) }
+        }
+        (FirstClaim(lease) | Sending(lease), Event::Answer { claim, attempted }) if lease.claim == *claim => {
+            let state = answer(&mut facts, attempted, at);
+            end_lease(&mut facts, lease, state, at)
+        }
+        (FirstClaim(lease) | Sending(lease), Event::GiveBack { claim }) if lease.claim == *claim => {
+            facts.attempts -= 1;
+            end_lease(&mut facts, lease, due(now), at)
+        }
+        (FirstClaim(lease) | Sending(lease), Event::Rescue) if lease.until <= now => {
+            facts.crashes = facts.crashes.saturating_add(1);
+            let error = "no result was recorded: the process ended, or lost the table, during this attempt";
+            add_attempt(&mut facts, Attempt { at: old.updated_at, error: Some(error.into()), ..Attempt::default() });
+            end_lease(&mut facts, lease, due(now), at)
+        }
+        (Waiting { .. } | Held { .. }, Event::Snooze { until, slot }) => Waiting { due_at: until, slot },
+        (Waiting { .. }, Event::Hold { longest }) => Held { until: now + longest },
+        (Held { .. }, Event::Release) => due(now),
+        (&Held { until }, Event::Expire { why }) if until <= now => fail(&mut facts, Reason::Expired, Some(why), now),
+        (Waiting { .. } | Held { .. }, Event::Fail { reason, why }) => fail(&mut facts, reason, why, now),
+        (state, Event::Receipt(receipt)) => take_receipt(&mut facts, state, receipt, at).ok_or(Refusal::MovedOn)?,
+
+        (_, Event::Replay { seen, .. } | Event::SendAgain { seen, .. } | Event::Discard { seen })
+            if seen != old.updated_at =>
+        {
+            return Err(Refusal::Changed(status));
+        }
+        (Dead { reason: Reason::Malformed, .. }, Event::Replay { .. }) => return Err(Refusal::Malformed),
+        (Dead { .. }, Event::Replay { by, .. }) | (Sent { .. }, Event::SendAgain { by, .. }) => {
+            facts.activity.kept_until.ok_or(Refusal::NoActivity(status))?;
+            replay(&mut facts, by, now);
+            due(now)
+        }
+        (Dead { .. }, Event::Discard { .. }) => {
+            return Ok(Change { record: old.clone(), effects: vec![Effect::Delete] });
+        }
+        (_, Event::Replay { .. } | Event::Discard { .. }) => return Err(Refusal::NotDead(status)),
+        (_, Event::SendAgain { .. }) => return Err(Refusal::NotSent(status)),
+
+        _ => return amend(old, event, at).ok_or(Refusal::MovedOn),
+    };
+    Ok(moved(facts, state, event, at))
+}
+
+/// The changes that keep the version, so that the record's ticket stays good.
+fn amend(old: &Record, event: Event, at: &Context) -> Option<Change> {
+    let (mut record, mut effects, now) = (old.clone(), Vec::new(), at.now);
+    match (&mut record.state, event) {
+        (Dead { filing, .. }, Event::File { version, from, announced })
+            if (version, from) == (old.version, *filing) && from != Filing::Announced =>
+        {
+            *filing = if announced { Filing::Announced } else { Filing::Filed };
+            record.facts.check_at.take_if(|_| announced);
+            record.facts.expires_at.get_or_insert(now + at.settings.dead_retention);
+        }
+        (Sent { owes: owes @ true, .. }, Event::Settle { replays }) if replays == old.replays => {
+            (*owes, record.facts.check_at) = (false, None);
+        }
+        (
+            Waiting { due_at: since, .. }
+            | Sending(Lease { until: since, .. })
+            | Sent { at: since, .. }
+            | Dead { at: since, .. },
+            Event::Check,
+        ) if old.check_at? <= now => {
+            // The checks of one record grow further apart, so that the sweep does not multiply a backlog.
+            record.facts.check_at =
+                Some(now + now.since(*since).min(LONGEST_BETWEEN_CHECKS).max(at.settings.sweep_grace));
+            // The sweep itself may not announce or link.
+            effects = if matches!(old.state, Sent { .. }) { vec![Effect::Notice] } else { owed(old, at.settings) };
+        }
+        _ => return None,
+    }
+    Some(Change { record, effects })
+}
+
+/// Completes a change of state with the times and the effects that follow from it.
+fn moved(mut facts: Facts, state: State, event: Event, at: &Context) -> Change {
+    let (now, settings, grace) = (at.now, at.settings, at.settings.sweep_grace);
+    let replayed = matches!(event, Event::Replay { .. } | Event::SendAgain { .. });
+    // Operators name a state by this time, so a replay must not leave it as it was.
+    facts.updated_at = now.max(facts.updated_at + Duration::from_millis(replayed.into()));
+    facts.version += 1;
+    facts.carrier = at.carrier.cloned().unwrap_or(facts.carrier);
+    (facts.check_at, facts.expires_at) = match &state {
+        &Waiting { due_at: at, .. } | &Sending(Lease { until: at, .. }) | &Dead { at, .. } => (Some(at + grace), None),
+        &Held { until } => (Some(until), None),
+        FirstClaim(_) => (None, Some(now + FIRST_CLAIM_LIFE)),
+        &Sent { at, owes, .. } => (owes.then_some(now + grace), Some(at + settings.sent_retention)),
+    };
+    // The spare days let one write of the activity serve many changes of its record.
+    let store = |needed, days| Effect::StoreActivity { needed, until: needed + DAY * days, required: replayed };
+    let store = match (&state, event) {
+        (&Waiting { due_at: at, .. } | &Held { until: at } | &Dead { at, .. }, _) => {
+            Some(store(at + settings.dead_retention + DAY, 7))
+        }
+        (Sent { .. }, Event::Answer { attempted: Attempted { tracking: Tracking::Full, .. }, .. }) => {
+            Some(store(now + settings.sent_retention, 1))
+        }
+        _ => None,
+    };
+    let record = Record { facts, state };
+    // Whoever holds a lease carries the record on.
+    let hand_offs = if record.lease().is_some() { Vec::new() } else { owed(&record, settings) };
+    Change { record, effects: store.into_iter().chain(hand_offs).collect() }
+}
+
+fn due(due_at: Time) -> State {
+    Waiting { due_at, slot: None }
+}
+
+fn sent(facts: &Facts, stage: Stage, at: &Context) -> State {
+    Sent { at: at.now, stage, owes: at.settings.announce_sent || facts.provider_id.is_some() }
+}
+
+fn fail(facts: &mut Facts, reason: Reason, why: Option<&str>, now: Time) -> State {
+    facts.last_error = why.map(|why| one_line(why, limits::ERROR_BYTES)).or(facts.last_error.take());
+    Dead { reason, at: now, filing: Filing::Unfiled }
+}
+
+/// A table deletes late, so a new record may have to be written over an `expired` one.
+fn arrive(arrival: &Arrival, expired: Option<&Record>, now: Time) -> Facts {
+    let Arrival { id, message_id, address, activity, rule, shard, replayed_by } = arrival.clone();
+    let mut facts = Facts {
+        id,
+        message_id,
+        address,
+        activity,
+        rule,
+        shard,
+        version: expired.map_or(0, |old| old.version),
+        token: expired.and_then(|old| old.token.clone()),
+        created_at: now,
+        ..Facts::default()
+    };
+    replayed_by.inspect(|by| replay(&mut facts, by, now));
+    facts
+}
+
+fn replay(facts: &mut Facts, by: &str, now: Time) {
+    (facts.attempts, facts.crashes, facts.last_error, facts.provider_id) = (0, 0, None, None);
+    facts.replays += 1;
+    facts.last_replay = Some(Replay { at: now, by: one_line(by, 200) });
+}
+
+fn answer(facts: &mut Facts, attempted: &Attempted, at: &Context) -> State {
+    let &Attempted { answer, policy, started, ended, chance, .. } = attempted;
+    facts.crashes = 0;
+    let response = answer.excerpt.as_deref().filter(|text| !text.is_empty());
+    let attempt = Attempt {
+        at: started,
+        duration_ms: ended.since(started).as_millis() as u64,
+        status_code: answer.status,
+        error: answer.outcome.error(),
+        response: response.map(|text| one_line(text, limits::EXCERPT_BYTES)),
+        ..Attempt::default()
+    };
+    add_attempt(facts, attempt);
+    match &answer.outcome {
+        Outcome::Accepted { provider_id } => {
+            // Without a stored record, a receipt would have nothing to move on.
+            let usable = |id: &String| facts.token.is_some() && (1..=limits::MESSAGE_ID_BYTES).contains(&id.len());
+            facts.provider_id = provider_id.clone().filter(usable);
+            sent(facts, Stage::Sent, at)
+        }
+        Outcome::Halted(_) => fail(facts, Reason::Halted, None, at.now),
+        Outcome::Rejected(_) | Outcome::Gone(_) => fail(facts, Reason::Rejected, None, at.now),
+        Outcome::Unavailable { .. } if policy.exhausted(facts.attempts) => fail(facts, Reason::Exhausted, None, at.now),
+        Outcome::Unavailable { retry_after, .. } => due(ended + policy.wait(facts.attempts, *retry_after, chance)),
+    }
+}
+
+fn add_attempt(facts: &mut Facts, attempt: Attempt) {
+    let replayed_by = facts.last_replay.as_ref().filter(|_| facts.attempts == 1).map(|replay| replay.by.clone());
+    facts.last_error.clone_from(&attempt.error);
+    facts.history.push(Attempt { attempt: facts.attempts, replayed_by, ..attempt });
+    facts.history.drain(..facts.history.len().saturating_sub(limits::HISTORY_ENTRIES));
+}
+
+/// However a lease ends, a receipt that came during it then takes effect.
+fn end_lease(facts: &mut Facts, lease: &Lease, state: State, at: &Context) -> State {
+    lease.receipt.as_ref().and_then(|receipt| take_receipt(facts, &state, receipt, at)).unwrap_or(state)
+}
+
+/// `None` if the receipt changes nothing. A delivery never moves back.
+fn take_receipt(facts: &mut Facts, state: &State, receipt: &Receipt, at: &Context) -> Option<State> {
+    // A replay gets a new id from the provider, and word of the old one is about another request.
+    if receipt.provider_id.is_some() && receipt.provider_id != facts.provider_id {
+        return None;
+    }
+    let noted = |lease: &Lease| {
+        let further = lease.receipt.as_ref().is_none_or(|early| early.status < receipt.status);
+        further.then(|| Lease { receipt: Some(receipt.clone()), ..lease.clone() })
+    };
+    let stage = match receipt.status {
+        ReceiptStatus::Failed => None,
+        ReceiptStatus::Delivered => Some(Stage::Delivered),
+        ReceiptStatus::Read => Some(Stage::Read),
+    };
+    match (state, stage) {
+        (FirstClaim(lease), _) => noted(lease).map(FirstClaim),
+        (Sending(lease), _) => noted(lease).map(Sending),
+        (&Sent { at, stage: reached, owes }, Some(stage)) => (reached < stage).then_some(Sent { at, stage, owes }),
+        (Sent { stage: Stage::Sent, .. }, None) => {
+            let why = format!("undelivered: {}", receipt.error.as_deref().unwrap_or("the provider gave no reason"));
+            Some(fail(facts, Reason::Undelivered, Some(&why), at.now))
+        }
+        // The request arrived though its answer did not. The receipt saves a repeat.
+        (_, Some(stage)) if facts.attempts > 0 => {
+            facts.last_error = None;
+            Some(sent(facts, stage, at))
+        }
+        _ => None,
+    }
+}

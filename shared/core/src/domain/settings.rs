@@ -1,0 +1,88 @@
+//! What a deployment sets, from the same variables on Lambda and in the embedded runtime.
+
+use std::{ops::RangeInclusive, time::Duration};
+
+use crate::{
+    Error, Fault, Result,
+    domain::{policy::PolicyKeys, time::DAY},
+};
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub retry_policy: PolicyKeys,
+    pub sent_retention: Duration,
+    pub dead_retention: Duration,
+    pub announce_sent: bool,
+    /// The longest delay of one ticket. Longer waits are chained.
+    pub max_delay: Duration,
+    /// How overdue a record must be before the sweep hands it off again.
+    pub sweep_grace: Duration,
+    /// How long `first-attempt` may use a channel or a rule without reading it again.
+    pub cache_for: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            retry_policy: PolicyKeys::default(),
+            sent_retention: DAY * 7,
+            dead_retention: DAY * 30,
+            announce_sent: false,
+            max_delay: Duration::from_secs(900),
+            sweep_grace: Duration::from_secs(300),
+            cache_for: Duration::from_secs(5),
+        }
+    }
+}
+
+/// Looks up a setting by the name of its environment variable.
+pub type Variables<'a> = &'a (dyn Fn(&str) -> Option<String> + Sync);
+
+/// A variable's value. CloudFormation cannot leave one out, so empty means unset.
+pub fn variable(variables: Variables, name: &str) -> Option<String> {
+    variables(name).map(|value| value.trim().to_string()).filter(|value| !value.is_empty())
+}
+
+impl Settings {
+    /// These settings, with those that `variables` sets replaced.
+    pub fn with(self, variables: Variables) -> Result<Self> {
+        let span = |name: &str, range: RangeInclusive<u32>, unit: Duration, default: Duration| {
+            let Some(text) = variable(variables, name) else { return Ok(default) };
+            let number = text.parse().ok().filter(|number| range.contains(number));
+            let wrong =
+                || format!("{name} must be a whole number from {} to {}, not `{text}`", range.start(), range.end());
+            number.map(|number| unit * number).ok_or_else(|| Error::Invalid(wrong()))
+        };
+        let second = Duration::from_secs(1);
+        Ok(Self {
+            retry_policy: match variable(variables, "DOORSTEP_RETRY_POLICY") {
+                Some(json) => {
+                    policy(&json).map_err(|fault| Error::Invalid(format!("DOORSTEP_RETRY_POLICY: {fault}")))?
+                }
+                None => self.retry_policy,
+            },
+            sent_retention: span("DOORSTEP_SENT_RETENTION_DAYS", 1..=3650, DAY, self.sent_retention)?,
+            dead_retention: span("DOORSTEP_DEAD_RETENTION_DAYS", 1..=3650, DAY, self.dead_retention)?,
+            announce_sent: match variable(variables, "DOORSTEP_ANNOUNCE_SENT")
+                .map(|word| word.to_lowercase())
+                .as_deref()
+            {
+                None => self.announce_sent,
+                Some("true" | "1") => true,
+                Some("false" | "0") => false,
+                Some(word) => {
+                    return Err(Error::Invalid(format!("DOORSTEP_ANNOUNCE_SENT must be true or false, not `{word}`")));
+                }
+            },
+            max_delay: span("DOORSTEP_MAX_DELAY_SECONDS", 1..=900, second, self.max_delay)?,
+            sweep_grace: span("DOORSTEP_SWEEP_GRACE_SECONDS", 1..=86_400, second, self.sweep_grace)?,
+            cache_for: self.cache_for,
+        })
+    }
+}
+
+fn policy(json: &str) -> Result<PolicyKeys, Fault> {
+    let value = serde_json::from_str(json).map_err(|error| Fault::new("", format!("not JSON: {error}")))?;
+    let keys: PolicyKeys = Fault::parse(&value)?;
+    keys.check().map(|()| keys)
+}

@@ -1,0 +1,22 @@
+//! Status events go to the topic and, through the intake queue like any message, to the tenant's own channel.
+
+use super::run::Run;
+use crate::{
+    Error, Result,
+    domain::{Activity, ChannelKey, Message},
+    store::{Event, Outgoing, Queue},
+};
+
+pub async fn announce(run: &Run<'_>, event: &Event) -> Result<()> {
+    let published = run.ports.topic.publish(event).await;
+    if !event.is_about_an_event()
+        && let Some(channel) = run.cached.tenant(&event.tenant).await?.and_then(|tenant| tenant.events_channel)
+    {
+        let group = ChannelKey::new(&event.tenant, &channel).group();
+        let activity = Activity::parse(&event.to_json()).map_err(Error::Invalid)?;
+        let message = Message::routed(Some(event.id.clone()), activity);
+        let body = Message { tenant: Some(event.tenant.clone()), channels: vec![channel], ..message }.to_body();
+        run.outbox.post(Queue::Intake, Outgoing { body, delay_seconds: 0, group }).await?;
+    }
+    published
+}

@@ -1,0 +1,118 @@
+//! A visit to a gate. Held deliveries have no tickets: each visit announces the gate's news, and then picks a probe or
+//! releases a wave.
+
+use std::time::Duration;
+
+use super::{
+    announce::announce,
+    gate::{Gate, News, Visit},
+    run::Run,
+    shell, visits,
+};
+use crate::{
+    Result,
+    domain::{Carrier, ChannelKey, DeliveryId, Event, Record, State, Status, Time, Token, with_causes},
+    store::{Count, Event as StatusEvent, Index, Listing, Ports, Summary, concurrently},
+};
+
+const WAVE_INTERVAL: Duration = Duration::from_secs(1);
+const EMPTY_VISITS: u32 = 4;
+const PROBE_CANDIDATES: usize = 50;
+/// When the next probe goes if this one never reports.
+const PROBE_LOST: Duration = Duration::from_secs(60);
+const ANNOUNCE_AGAIN: Duration = Duration::from_secs(60);
+
+/// Answers the probe that the caller must now attempt, if there is one.
+pub async fn visit(run: &Run<'_>, key: &ChannelKey, turn: &Token, carrier: &Carrier) -> Result<Option<Record>> {
+    let Some(mut gate) = run.documents.read::<Gate>(&key.to_string()).await? else { return Ok(None) };
+    match &gate.visit {
+        Some(visit) if visit.turn == *turn && visit.at <= run.now() => {}
+        // Early, or a redelivery of the ticket whose visit may not have sent the next one.
+        Some(visit) if visit.turn == *turn || visit.carrier == *carrier => {
+            return visits::schedule(&run.outbox, &gate).await.map(|()| None);
+        }
+        _ => return Ok(None),
+    }
+    let told = announce_news(run, key, &gate.news).await;
+    gate.news.retain(|news| !told.contains(news));
+    let (next, probe) = probe_or_release(run, &mut gate).await?;
+    let reminder = (!gate.news.is_empty()).then(|| run.now() + ANNOUNCE_AGAIN);
+    let at = next.into_iter().chain(reminder).min();
+    gate.visit = at.map(|at| Visit { at, turn: run.ports.clock.token(), carrier: carrier.clone() });
+
+    let finish = |stored: Option<Gate>| {
+        Ok(match stored {
+            Some(stored) if stored.visit.as_ref().is_some_and(|visit| visit.turn == *turn) => Some(gate.clone()),
+            Some(mut changed) if !told.is_empty() => {
+                changed.news.retain(|news| !told.contains(news));
+                Some(changed)
+            }
+            _ => None,
+        })
+    };
+    if run.documents.update(&key.to_string(), finish).await?.as_ref() != Some(&gate) {
+        return Ok(None);
+    }
+    visits::schedule(&run.outbox, &gate).await.map(|()| probe)
+}
+
+/// Announces changes of state, and answers those that got out. A failing topic must not keep deliveries held.
+async fn announce_news(run: &Run<'_>, key: &ChannelKey, news: &[News]) -> Vec<News> {
+    let mut told = Vec::new();
+    for item in news {
+        if let Err(error) = announce(run, &StatusEvent::of_channel(key, item)).await {
+            tracing::warn!(event = "announcement.failed", channel = %key, error = with_causes(&error));
+            break;
+        }
+        run.count(Count::Channel(item.change));
+        tracing::warn!(event = item.change.name(), tenant = key.tenant, channel = key.channel, why = item.why);
+        told.push(item.clone());
+    }
+    told
+}
+
+/// Releases a wave or picks a probe. Answers when to look again, and the probe.
+async fn probe_or_release(run: &Run<'_>, gate: &mut Gate) -> Result<(Option<Time>, Option<Record>)> {
+    let now = run.now();
+    if gate.opens_at(now) != Some(now) {
+        return Ok((gate.opens_at(now), None));
+    }
+    let key = &gate.channel.clone();
+    let mut probe = None;
+    let listed = match &mut gate.circuit {
+        Some(circuit) => {
+            let mut candidates = held(run.ports, key, circuit.cursor.as_deref(), PROBE_CANDIDATES).await?;
+            if candidates.is_empty() && circuit.cursor.is_some() {
+                candidates = held(run.ports, key, None, PROBE_CANDIDATES).await?;
+            }
+            circuit.cursor = candidates.get(PROBE_CANDIDATES - 1).map(|last| Index::ByChannel.position(last));
+            if let Some(freshest) = candidates.iter().min_by_key(|held| held.attempts) {
+                probe =
+                    shell::read(run.ports, &freshest.id).await?.filter(|it| matches!(it.state(), State::Held { .. }));
+            }
+            if probe.is_some() {
+                circuit.probe_at = now + PROBE_LOST;
+            }
+            candidates.len()
+        }
+        None => {
+            let wave = held(run.ports, key, None, gate.wave_size()).await?;
+            let releases: Vec<_> = wave.iter().map(|held| release(run, &held.id)).collect();
+            concurrently(releases).await.into_iter().collect::<Result<Vec<_>>>()?;
+            gate.waves += u32::from(!wave.is_empty());
+            wave.len()
+        }
+    };
+    gate.empty_visits = if listed == 0 { gate.empty_visits + 1 } else { 0 };
+    let next = if probe.is_some() { now + PROBE_LOST } else { now + WAVE_INTERVAL };
+    Ok(((gate.empty_visits < EMPTY_VISITS).then_some(next), probe))
+}
+
+/// The oldest held deliveries after a position.
+pub async fn held(ports: &Ports, key: &ChannelKey, after: Option<&str>, limit: usize) -> Result<Vec<Summary>> {
+    Listing::of_channel(ports, key, Status::Paused, false, after).await?.take(limit).await
+}
+
+async fn release(run: &Run<'_>, id: &DeliveryId) -> Result<bool> {
+    Ok(shell::apply(run, shell::read(run.ports, id).await?, Event::Release).await?.is_ok())
+}

@@ -1,0 +1,83 @@
+//! What an answer means for the whole channel: the circuit breaker, a 410, and a 429 with `Retry-After`.
+//! Only a change of state is written.
+
+use std::time::Duration;
+
+use super::{
+    run::Run,
+    streak::{Failure, is_failure},
+    visits,
+};
+use crate::{
+    Result,
+    domain::{Channel, Outcome, Status, Tracking, Trouble, limits, one_line, policy::hold_retry_after},
+    store::{Listing, Ports},
+};
+
+/// A success this recent, on any instance, shows that failing retries are not a failing endpoint.
+const RECENT_SUCCESS: Duration = Duration::from_secs(2);
+
+/// `failures` is the run that the outcome has completed, if it has.
+pub async fn observe(
+    run: &Run<'_>,
+    channel: &Channel,
+    outcome: &Outcome,
+    failures: Option<Vec<Failure>>,
+    probe: bool,
+) -> Result<()> {
+    let (now, breaker) = (run.now(), &channel.circuit_breaker);
+    let held_back = match outcome {
+        Outcome::Unavailable { trouble: Trouble::Throttled, retry_after: Some(asked), .. } => {
+            Some(now + hold_retry_after(*asked))
+        }
+        _ => None,
+    };
+    let gone = matches!(outcome, Outcome::Gone(_));
+    // A 429 that says when to come back needs no probing.
+    let opens = match failures {
+        Some(failures) if !probe && held_back.is_none() => {
+            !Box::pin(others_succeed(run.ports, channel, &failures)).await?
+        }
+        _ => false,
+    };
+    if !(probe || gone || opens || held_back.is_some()) {
+        return Ok(());
+    }
+    let (key, error) = (channel.key(), outcome.error().unwrap_or_default());
+    let change = visits::change_gate(run, &key, |gate| {
+        let mut changed = held_back.is_some_and(|until| gate.hold_back(until));
+        changed |= gone && gate.pause(&format!("the endpoint asked for no more: {error}"), now);
+        if opens {
+            let why = format!("{} failures in a row, the last: {error}", breaker.failures);
+            changed |= gate.open(&one_line(&why, limits::ERROR_BYTES), now + breaker.probe_wait(0), now);
+        }
+        changed
+            | match (outcome, &mut gate.circuit) {
+                _ if !probe => false,
+                (Outcome::Accepted { .. }, _) => gate.close("a probe succeeded", now),
+                (_, Some(circuit)) if is_failure(outcome) => {
+                    circuit.failed_probes += 1;
+                    circuit.probe_at = now + breaker.probe_wait(circuit.failed_probes);
+                    true
+                }
+                // A halt or a rejection says nothing either way.
+                _ => gate.probe_now(now),
+            }
+    });
+    Box::pin(change).await.map(drop)
+}
+
+/// An instance of `retry` sees only deliveries that have failed before, so on a busy channel the few payloads that
+/// always fail look like an outage to it. The table knows better.
+async fn others_succeed(ports: &Ports, channel: &Channel, failures: &[Failure]) -> Result<bool> {
+    if failures.iter().all(|failure| failure.first_attempt) {
+        return Ok(false);
+    }
+    // There the table knows of no success, so retries alone prove nothing.
+    if channel.tracking() == Tracking::Failures {
+        return Ok(failures.iter().all(|failure| !failure.first_attempt));
+    }
+    let since = failures.iter().map(|failure| failure.at - RECENT_SUCCESS).min().unwrap_or_default();
+    let newest = Listing::of_channel(ports, &channel.key(), Status::Sent, true, None).await?.next().await?;
+    Ok(newest.is_some_and(|sent| sent.updated_at >= since))
+}

@@ -1,0 +1,138 @@
+//! Channels, gates, rules and tenants as an instance last read them. Concurrent readers share one read.
+
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use super::gate::Gate;
+use crate::{
+    Result,
+    domain::{Channel, ChannelKey, Rule, Scope, Tenant, Time, rules},
+    store::{Documents, Ports, directory, lock, remembered},
+};
+
+/// Even within one long batch, nothing is used for longer than this.
+const OLDEST: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct Caches {
+    /// Orders reads and batches, which a clock of milliseconds cannot.
+    ticks: AtomicU64,
+    channels: Cache<Option<Arc<Channel>>>,
+    gates: Cache<Arc<Gate>>,
+    rules: Cache<Arc<Vec<Rule>>>,
+    tenants: Cache<Option<Tenant>>,
+    listed: Cache<()>,
+}
+
+type Slot<V> = Arc<tokio::sync::Mutex<Option<(u64, Time, V)>>>;
+
+struct Cache<V>(Mutex<BTreeMap<String, Slot<V>>>);
+
+impl<V> Default for Cache<V> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+/// How recent a read must be.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fresh {
+    /// Within what this kind of batch allows.
+    Enough,
+    /// Begun after this batch began.
+    ThisBatch,
+    /// Begun after this call.
+    Now,
+}
+
+/// One run's view of the caches.
+pub struct Cached<'a> {
+    caches: &'a Caches,
+    ports: &'a Ports,
+    began: u64,
+    /// How old a read from before the run may be.
+    age: Duration,
+}
+
+impl<'a> Cached<'a> {
+    pub fn new(caches: &'a Caches, ports: &'a Ports, age: Duration) -> Self {
+        Self { caches, ports, began: caches.ticks.fetch_add(1, Ordering::Relaxed), age }
+    }
+
+    pub fn forget_gate(&self, channel: &ChannelKey) {
+        lock(&self.caches.gates.0).remove(&channel.to_string());
+    }
+
+    async fn cached<V: Clone>(
+        &self,
+        cache: &Cache<V>,
+        key: &str,
+        fresh: Fresh,
+        read: impl Future<Output = Result<V>>,
+    ) -> Result<V> {
+        let tick = || self.caches.ticks.fetch_add(1, Ordering::Relaxed);
+        let after = if fresh == Fresh::Now { tick() } else { self.began };
+        let slot = remembered(&mut lock(&cache.0), key.into()).clone();
+        let mut slot = slot.lock().await;
+        let now = self.ports.clock.now();
+        if let Some((tick, at, value)) = &*slot {
+            let age = now.since(*at);
+            if (*tick > after && age < OLDEST) || (fresh == Fresh::Enough && age < self.age) {
+                return Ok(value.clone());
+            }
+        }
+        let tick = tick();
+        let value = read.await?;
+        *slot = Some((tick, now, value.clone()));
+        Ok(value)
+    }
+
+    /// A channel is called unknown only on a fresh read.
+    pub async fn channel(&self, key: &ChannelKey) -> Result<Option<Arc<Channel>>> {
+        let (key, cache) = (key.to_string(), &self.caches.channels);
+        let settled =
+            |read: Channel| Arc::new(Channel { tracking: Some(self.ports.destinations.tracking(&read)), ..read });
+        let read = || async { Ok(Documents::new(self.ports).read(&key).await?.map(settled)) };
+        match self.cached(cache, &key, Fresh::Enough, Box::pin(read())).await? {
+            None => self.cached(cache, &key, Fresh::ThisBatch, Box::pin(read())).await,
+            found => Ok(found),
+        }
+    }
+
+    pub async fn gate(&self, key: &ChannelKey, fresh: Fresh) -> Result<Arc<Gate>> {
+        let key = key.to_string();
+        let read = async { Ok(Arc::new(Documents::new(self.ports).read(&key).await?.unwrap_or_default())) };
+        self.cached(&self.caches.gates, &key, fresh, read).await
+    }
+
+    /// In the order in which they run.
+    pub async fn rules(&self, tenant: &str, fresh: Fresh) -> Result<Arc<Vec<Rule>>> {
+        let read = async {
+            let mut all = Documents::new(self.ports).read_in(Scope::Tenant(tenant)).await?;
+            rules::sort(&mut all);
+            Ok(Arc::new(all))
+        };
+        self.cached(&self.caches.rules, tenant, fresh, read).await
+    }
+
+    pub async fn tenant(&self, id: &str) -> Result<Option<Tenant>> {
+        self.cached(&self.caches.tenants, id, Fresh::Enough, Documents::new(self.ports).read(&Tenant::key(id))).await
+    }
+
+    /// Makes sure that listings know of the channel.
+    pub async fn ensure_listed(&self, key: &ChannelKey) -> Result<()> {
+        self.cached(
+            &self.caches.listed,
+            &key.to_string(),
+            Fresh::Enough,
+            directory::register(Documents::new(self.ports), key, 1),
+        )
+        .await
+    }
+}

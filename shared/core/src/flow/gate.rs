@@ -1,0 +1,166 @@
+//! A channel's gate: the state that all instances share about whether deliveries may pass. A channel that has had no
+//! trouble has no stored gate.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+pub use crate::domain::status::{ChannelChange as Change, News};
+use crate::{
+    domain::{Carrier, ChannelKey, Time, Token},
+    store::Document,
+};
+
+/// Changes that wait to be announced. Past this many, the oldest is dropped.
+const MOST_NEWS: usize = 50;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Gate {
+    pub channel: ChannelKey,
+    pub pause: Option<Pause>,
+    pub circuit: Option<OpenCircuit>,
+    /// Set by a 429 with `Retry-After`.
+    pub not_before: Option<Time>,
+    /// The next look at the held deliveries. One ticket for the whole channel wakes it.
+    pub visit: Option<Visit>,
+    /// How many waves of the backlog have gone since the gate was last shut.
+    pub waves: u32,
+    /// Visits in a row that found nothing held. The index lags, so one is not enough to stop.
+    pub empty_visits: u32,
+    pub news: Vec<News>,
+    pub changed_at: Time,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Pause {
+    pub since: Time,
+    pub why: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct OpenCircuit {
+    pub since: Time,
+    pub why: String,
+    pub probe_at: Time,
+    pub failed_probes: u32,
+    /// Where in the backlog the next probe is looked for, so that probes spread over all of it.
+    pub cursor: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Visit {
+    pub at: Time,
+    pub turn: Token,
+    pub carrier: Carrier,
+}
+
+/// A gate as people see it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, ToSchema)]
+pub struct Health {
+    pub state: ChannelState,
+    pub why: Option<String>,
+    pub since: Option<Time>,
+    /// The next probe, or the end of a `Retry-After`.
+    pub until: Option<Time>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, ToSchema, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum ChannelState {
+    #[default]
+    Active,
+    Paused,
+    Open,
+    Throttled,
+    /// Only in a status: dead letters name the channel, but it does not exist.
+    Unknown,
+}
+
+impl ChannelState {
+    pub fn as_str(self) -> &'static str {
+        self.into()
+    }
+}
+
+impl Document for Gate {
+    const KIND: &str = "gate";
+}
+
+// Each change answers whether it changed anything.
+impl Gate {
+    pub fn is_shut(&self, now: Time) -> bool {
+        self.pause.is_some() || self.circuit.is_some() || self.not_before.is_some_and(|at| now < at)
+    }
+
+    /// Whether a delivery that has just been held could be missed by the visits.
+    pub fn is_unattended(&self) -> bool {
+        self.pause.is_none() && (self.visit.is_none() || self.empty_visits > 0)
+    }
+
+    pub fn pause(&mut self, why: &str, now: Time) -> bool {
+        if self.pause.is_some() {
+            return false;
+        }
+        self.pause = Some(Pause { since: now, why: why.into() });
+        self.tell(Change::Paused, why, now)
+    }
+
+    /// An operator's word that the endpoint is ready, which also overrules the breaker and a `Retry-After`.
+    pub fn resume(&mut self, why: &str, now: Time) -> bool {
+        let resumed = self.pause.take().is_some() && self.tell(Change::Resumed, why, now);
+        resumed | self.close(why, now) | self.not_before.take().is_some()
+    }
+
+    pub fn open(&mut self, why: &str, probe_at: Time, now: Time) -> bool {
+        if self.circuit.is_some() {
+            return false;
+        }
+        self.circuit = Some(OpenCircuit { since: now, why: why.into(), probe_at, failed_probes: 0, cursor: None });
+        self.tell(Change::Opened, why, now)
+    }
+
+    pub fn close(&mut self, why: &str, now: Time) -> bool {
+        self.circuit.take().is_some() && self.tell(Change::Closed, why, now)
+    }
+
+    pub fn probe_now(&mut self, now: Time) -> bool {
+        self.circuit.as_mut().map(|circuit| circuit.probe_at = now).is_some()
+    }
+
+    /// Whole seconds count, so that a burst of equal answers makes one write.
+    pub fn hold_back(&mut self, until: Time) -> bool {
+        let later = self.not_before.is_none_or(|at| at.seconds() < until.seconds());
+        if later {
+            (self.not_before, self.waves) = (Some(until), 0);
+        }
+        later
+    }
+
+    fn tell(&mut self, change: Change, why: &str, at: Time) -> bool {
+        self.news.push(News { change, at, why: why.into() });
+        self.news.drain(..self.news.len().saturating_sub(MOST_NEWS));
+        self.waves = 0;
+        true
+    }
+
+    /// When the backlog may next be probed or released; `None` while the channel is paused.
+    pub fn opens_at(&self, now: Time) -> Option<Time> {
+        let probe_at = self.circuit.as_ref().map(|circuit| circuit.probe_at);
+        self.pause.is_none().then(|| [probe_at, self.not_before].into_iter().flatten().fold(now, Time::max))
+    }
+
+    /// How many held deliveries the next second releases: 10, and twice as many each second up to 500.
+    pub fn wave_size(&self) -> usize {
+        (10 << self.waves.min(6)).min(500)
+    }
+
+    pub fn health(&self, now: Time) -> Health {
+        let health = |state, why: &str, since, until| Health { state, why: Some(why.into()), since, until };
+        match (&self.pause, &self.circuit, self.not_before) {
+            (Some(pause), ..) => health(ChannelState::Paused, &pause.why, Some(pause.since), None),
+            (_, Some(open), _) => health(ChannelState::Open, &open.why, Some(open.since), self.opens_at(now)),
+            (.., Some(at)) if now < at => health(ChannelState::Throttled, "HTTP 429 with Retry-After", None, Some(at)),
+            _ => Health::default(),
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! What stands between a delivery and its endpoint: gates, breakers and rate limits. Records change only in [`shell`].
+
+pub mod announce;
+pub mod backlog;
+pub mod breaker;
+pub mod cache;
+pub mod gate;
+pub mod instance;
+pub mod outbox;
+pub mod payload;
+pub mod provider_ids;
+pub mod receipts;
+pub mod remedy;
+pub mod routing;
+pub mod run;
+pub mod shell;
+pub mod slots;
+pub mod streak;
+pub mod visits;
+
+// The layers that use this one name these without their modules.
+pub(crate) use self::{
+    cache::Fresh,
+    gate::{ChannelState, Gate, Health},
+    instance::Instance,
+    payload::Payload,
+    remedy::{Bulk, Remedy, Tally},
+    routing::Routed,
+    run::Run,
+    shell::Saved,
+    streak::Failure,
+};

@@ -1,0 +1,155 @@
+//! Replaying and discarding, one by one or in bulk. Each names the state that was seen, so of two operators one wins.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{
+    instance::Instance,
+    payload::Payload,
+    routing::{self, Routed},
+    run::Run,
+    shell, visits,
+};
+use crate::{
+    Error, Result,
+    domain::{Activity, Address, Arrival, ChannelKey, DeliveryId, Event, Record, Refusal, Status, Time, transition},
+    store::{Filter, Listing, Summary, View, concurrently},
+};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Remedy {
+    Replay { by: String },
+    Discard,
+}
+
+impl Remedy {
+    pub fn event(&self, seen: Time) -> Event<'_> {
+        match self {
+            Remedy::Replay { by } => Event::Replay { by, seen },
+            Remedy::Discard => Event::Discard { seen },
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Tally {
+    pub done: u64,
+    /// Someone else replayed or discarded these first.
+    pub taken: u64,
+    /// These cannot be replayed, and stay as they are.
+    pub refused: u64,
+    pub first_refusal: Option<String>,
+}
+
+impl Tally {
+    pub fn seen(&self) -> u64 {
+        self.done + self.taken + self.refused
+    }
+}
+
+/// A remedy for all that match a filter, applied a page at a time.
+pub struct Bulk<'a> {
+    instance: &'a Instance,
+    listing: Listing<'a>,
+    remedy: Remedy,
+    /// Channels whose probe this run has brought forward.
+    hastened: BTreeSet<ChannelKey>,
+    pub tally: Tally,
+}
+
+impl<'a> Bulk<'a> {
+    pub async fn new(instance: &'a Instance, remedy: Remedy, filter: &Filter, cursor: Option<&str>) -> Result<Self> {
+        let filter = for_bulk(filter, instance.now())?;
+        let listing = Listing::open(&instance.ports, View::DeadLetters, &filter, cursor).await?;
+        Ok(Self { instance, listing, remedy, hastened: BTreeSet::new(), tally: Tally::default() })
+    }
+
+    /// Deals with up to `limit` dead letters. Answers where to go on from, or `None` at the end.
+    pub async fn step(&mut self, limit: usize) -> Result<Option<String>> {
+        let (page, run, remedy) = (self.listing.page(limit).await?, &Run::new(self.instance), &self.remedy);
+        let one = async |listed: &Summary| match shell::read(run.ports, &listed.id).await? {
+            Some(record) => carry_out(run, record, remedy.event(listed.updated_at)).await,
+            None => Ok(Err(Refusal::Missing)),
+        };
+        let mut failure = None;
+        for (result, listed) in concurrently(page.items.iter().map(&one).collect()).await.into_iter().zip(&page.items) {
+            let mut refuse = |why| {
+                self.tally.refused += 1;
+                self.tally.first_refusal.get_or_insert(why);
+            };
+            match result {
+                Ok(Ok(())) => self.tally.done += 1,
+                Ok(Err(Refusal::Missing | Refusal::Changed(_) | Refusal::NotDead(_))) => self.tally.taken += 1,
+                Ok(Err(refusal)) => refuse(format!("{} {refusal}", listed.id)),
+                Err(Error::Conflict(why)) => refuse(why),
+                Err(error) => failure = Some(error),
+            }
+        }
+        for key in page.items.iter().map(|dead| ChannelKey::new(&dead.tenant, &dead.channel)).collect::<Vec<_>>() {
+            if *remedy != Remedy::Discard && self.hastened.insert(key.clone()) {
+                hasten_probe(run, &key).await?;
+            }
+        }
+        failure.map_or(Ok(page.next_cursor), Err)
+    }
+}
+
+/// A run over sent deliveries could not be run again after an interruption without sending some twice.
+pub fn for_bulk(filter: &Filter, now: Time) -> Result<Filter> {
+    match filter.status {
+        None | Some(Status::Failed) => Ok(filter.as_of(now)),
+        Some(status) => Err(Error::Invalid(format!(
+            "status: a dead letter is failed, never {status}; replay a sent delivery by its id"
+        ))),
+    }
+}
+
+/// Applies an operator's event. A message that found no rules is replayed as the deliveries that today's rules give it.
+/// They are written before its dead letter is discarded, and one that exists already is left alone.
+pub async fn carry_out(run: &Run<'_>, record: Record, event: Event<'_>) -> Result<Result<(), Refusal>> {
+    let (Address::Unrouted { tenant }, Event::Replay { by, seen }) = (&record.address, event) else {
+        return shell::apply(run, Some(record), event).await;
+    };
+    if let Err(refusal) = transition(Some(&record), event, &run.context(None)) {
+        return Ok(Err(refusal));
+    }
+    let Some(text) = Payload::default().load(&*run.ports.activities, &record).await? else {
+        return Ok(Err(Refusal::NoActivity(Status::Failed)));
+    };
+    let Routed::To(targets) = routing::route(&run.cached, tenant, &Activity::trusted(text)).await? else {
+        return Err(Error::Conflict(format!("{} names no channel, and no rule matches it yet", record.id)));
+    };
+    for (channel, rule) in targets {
+        let key = ChannelKey::new(tenant, channel);
+        let arrival = &Arrival {
+            id: DeliveryId::of(&key, &record.message_id),
+            message_id: record.message_id.clone(),
+            address: Address::Channel(key),
+            activity: record.activity.clone(),
+            rule: rule.as_deref().cloned(),
+            shard: 0,
+            replayed_by: Some(by.into()),
+        };
+        if shell::apply(run, None, Event::Arrive(arrival)).await?.is_err()
+            && shell::read(run.ports, &arrival.id)
+                .await?
+                .is_none_or(|other| other.activity.digest != record.activity.digest)
+        {
+            return Err(Error::Conflict(format!(
+                "{} has the id of a different activity, in {}",
+                record.id, arrival.id
+            )));
+        }
+    }
+    shell::apply(run, Some(record), Event::Discard { seen }).await
+}
+
+/// Whoever replays believes that the endpoint is back, so an open circuit need not wait for its next probe.
+pub async fn hasten_probe(run: &Run<'_>, key: &ChannelKey) -> Result<()> {
+    let now = run.now();
+    let waits = |gate: &super::gate::Gate| gate.circuit.as_ref().is_some_and(|open| open.probe_at > now);
+    visits::change_gate(run, key, |gate| waits(gate) && gate.probe_now(now)).await.map(drop)
+}

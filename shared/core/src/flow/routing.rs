@@ -1,0 +1,53 @@
+//! What a tenant's rules, as they are stored, make of a message.
+
+use std::sync::Arc;
+
+use super::cache::{Cached, Fresh};
+use crate::{
+    Result,
+    domain::{Activity, Record, RuleRef, Step, rules},
+};
+
+pub enum Routed {
+    /// Each channel with the rule that reached it. A rule that only stops processing leaves this empty.
+    To(Vec<(String, Option<Arc<RuleRef>>)>),
+    Unmatched,
+    NoRules,
+}
+
+/// A message is called unmatched only by rules read afresh.
+pub async fn route(cached: &Cached<'_>, tenant: &str, activity: &Activity) -> Result<Routed> {
+    let mut rules = cached.rules(tenant, Fresh::Enough).await?;
+    loop {
+        let routing = rules::route(&rules, activity);
+        if !routing.targets.is_empty() {
+            let mut shared = std::collections::BTreeMap::new();
+            let targets = routing.targets.into_iter().map(|(channel, rule)| {
+                let new = || Arc::new(RuleRef { id: rule.id.clone(), reshapes: !rule.transformations.is_empty() });
+                (channel.into(), Some(shared.entry(&rule.id).or_insert_with(new).clone()))
+            });
+            return Ok(Routed::To(targets.collect()));
+        }
+        let matched = routing.matched();
+        let fresh = cached.rules(tenant, Fresh::ThisBatch).await?;
+        match (Arc::ptr_eq(&rules, &fresh) || rules == fresh, matched) {
+            (false, _) => rules = fresh,
+            (true, true) => return Ok(Routed::To(Vec::new())),
+            (true, false) => return Ok(if rules.is_empty() { Routed::NoRules } else { Routed::Unmatched }),
+        }
+    }
+}
+
+/// The steps of the rule that routed this delivery, as they are now. The inner error says that the rule is gone though
+/// it reshaped the activity, perhaps to take something out of it.
+pub async fn rule_steps(cached: &Cached<'_>, record: &Record) -> Result<Result<Vec<Step>, String>> {
+    let Some(routed_by) = &record.rule else { return Ok(Ok(Vec::new())) };
+    for fresh in [Fresh::Enough, Fresh::ThisBatch] {
+        let rules = cached.rules(&record.address.key().tenant, fresh).await?;
+        if let Some(rule) = rules.iter().find(|rule| rule.id == routed_by.id) {
+            return Ok(Ok(rule.transformations.clone()));
+        }
+    }
+    let gone = format!("the rule `{}`, whose transformations this needs, no longer exists", routed_by.id);
+    Ok(if routed_by.reshapes { Err(gone) } else { Ok(Vec::new()) })
+}

@@ -1,0 +1,135 @@
+//! Applies a transition's [`Change`]: what must be stored first, the guarded write, then the hand-offs. Workers, the
+//! sweep, replays and receipts all write records here.
+
+use std::time::Duration;
+
+use super::{announce::announce, cache::Fresh, payload::Payload, provider_ids, run::Run, visits};
+use crate::{
+    Error, Result,
+    domain::{Change, DeliveryId, Effect, Event, Record, Refusal, transition},
+    store::{Delivery, Event as StatusEvent, MOST_RACES, Ports, Put, Queue, Wakes, fit_one_write_unit},
+};
+
+/// Lateness of the queue that a slot's tolerance absorbs.
+const USUAL_QUEUE_LAG: Duration = Duration::from_millis(100);
+
+pub enum Saved {
+    Won(Change),
+    /// Someone else wrote first, or deleted the record.
+    Lost(Option<Record>),
+}
+
+pub async fn read(ports: &Ports, id: &DeliveryId) -> Result<Option<Record>> {
+    Ok(ports.deliveries.get(id).await?.map(Record::from))
+}
+
+/// Has the event happen to the record, again if another writer came first, and makes the hand-offs.
+pub async fn apply(run: &Run<'_>, mut record: Option<Record>, event: Event<'_>) -> Result<Result<(), Refusal>> {
+    let payload = Payload::default();
+    for _ in 0..MOST_RACES {
+        let change = match transition(record.as_ref(), event, &run.context(None)) {
+            Ok(change) => change,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        match write(run, change, &payload).await? {
+            Saved::Won(change) => return hand_off(run, &change, Duration::ZERO).await.map(Ok),
+            Saved::Lost(found) => record = found,
+        }
+    }
+    Err(keeps_changing())
+}
+
+/// Ends a loop that has lost every race for a record.
+pub fn keeps_changing() -> Error {
+    Error::Conflict("the record keeps changing".into())
+}
+
+/// Writes the record on top of the write that was last seen, once its activity is safe.
+pub async fn write(run: &Run<'_>, mut change: Change, payload: &Payload) -> Result<Saved> {
+    let (record, over) = (&change.record, change.record.token.clone());
+    let mut kept_until = record.activity.kept_until;
+    match change.effects.first() {
+        Some(&Effect::StoreActivity { needed, until, required }) => {
+            kept_until = payload.keep(&*run.ports.activities, record, needed, until).await?;
+            if required && kept_until < Some(needed) {
+                return Err(Error::Conflict(format!("the activity of {} is no longer stored", record.id)));
+            }
+        }
+        Some(Effect::Delete) => {
+            return Ok(match run.ports.deliveries.delete(&record.id, &over.unwrap_or_default()).await? {
+                true => Saved::Won(change),
+                false => Saved::Lost(read(run.ports, &record.id).await?),
+            });
+        }
+        _ => {}
+    }
+    let start = payload.start_for(&*run.ports.activities, record).await?;
+    change.record.mark_stored(run.ports.clock.token(), kept_until, start);
+    let mut stored = Delivery::from(&change.record);
+    fit_one_write_unit(&mut stored);
+    Ok(match run.ports.deliveries.put(&stored, over.as_ref()).await? {
+        // The SDK repeats a write whose reply was lost, and the repeat then fails its own condition.
+        Put::Found(found) if found.as_ref().is_none_or(|found| found.token != stored.token) => {
+            Saved::Lost(found.map(Record::from))
+        }
+        _ => Saved::Won(change),
+    })
+}
+
+/// `queue_lag` is how late the retry queue was last seen to run.
+pub async fn hand_off(run: &Run<'_>, Change { record, effects }: &Change, queue_lag: Duration) -> Result<()> {
+    let wake = |queue, wait| {
+        let wakes = Wakes::Delivery { id: record.id.clone(), version: record.version };
+        Box::pin(run.outbox.wake(queue, wakes, record.address.key().group(), wait))
+    };
+    let then = |event| Box::pin(apply(run, Some(record.clone()), event));
+    for effect in effects {
+        match *effect {
+            Effect::StoreActivity { .. } | Effect::Delete => {}
+            Effect::Ticket { at, slot: false } => wake(Queue::Retry, at.since(run.now())).await?,
+            // A slot that is missed is lost, so its ticket aims at the second before it. Without the allowance for
+            // lag, a slow queue would miss every slot for ever.
+            Effect::Ticket { at, slot: true } => {
+                let early = at - queue_lag.saturating_sub(USUAL_QUEUE_LAG);
+                wake(Queue::Retry, Duration::from_secs(early.since(run.now()).as_secs())).await?
+            }
+            Effect::Notice => wake(Queue::DeadLetter, Duration::ZERO).await?,
+            Effect::RecheckGate if Box::pin(keeps_holding(run, record)).await? => {}
+            Effect::RecheckGate => drop(then(Event::Release).await?),
+            Effect::LinkProviderId if Box::pin(link(run, record)).await? => break,
+            Effect::LinkProviderId => {}
+            Effect::Announce => Box::pin(announce_end(run, record)).await?,
+            Effect::Settle => drop(then(Event::Settle { replays: record.replays }).await?),
+        }
+    }
+    Ok(())
+}
+
+/// Repeats whatever the record may still be owed.
+pub async fn hand_off_again(run: &Run<'_>, record: Record, queue_lag: Duration) -> Result<()> {
+    hand_off(run, &Change::unchanged(record, run.settings), queue_lag).await
+}
+
+/// True if a receipt that came first has changed the record. That change has then made the hand-offs.
+pub async fn link(run: &Run<'_>, record: &Record) -> Result<bool> {
+    let Some(early) = provider_ids::link(run.documents, run.settings, record).await? else { return Ok(false) };
+    Ok(Box::pin(apply(run, Some(record.clone()), Event::Receipt(&early))).await?.is_ok())
+}
+
+pub async fn announce_end(run: &Run<'_>, record: &Record) -> Result<()> {
+    match StatusEvent::of_delivery(&record.into()) {
+        Some(event) => announce(run, &event).await,
+        None => Ok(()),
+    }
+}
+
+/// Whether the gate is still shut. If so, makes sure that it will be visited.
+async fn keeps_holding(run: &Run<'_>, held: &Record) -> Result<bool> {
+    let key = held.address.key();
+    let gate = run.cached.gate(&key, Fresh::Now).await?;
+    let shut = gate.is_shut(run.now());
+    if shut && gate.is_unattended() {
+        visits::change_gate(run, &key, |gate| gate.is_unattended()).await?;
+    }
+    Ok(shut)
+}

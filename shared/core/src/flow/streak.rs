@@ -1,0 +1,70 @@
+//! Each channel's failures in a row. An instance counts them in its own memory, so a healthy channel costs nothing.
+
+use std::{collections::BTreeMap, sync::Mutex};
+
+use crate::{
+    domain::{Channel, ChannelKey, Outcome, Time, Trouble},
+    store::{lock, remembered},
+};
+
+#[derive(Default)]
+pub struct Streaks(Mutex<BTreeMap<ChannelKey, Streak>>);
+
+/// Requests since the last success, in the order in which they started. Errors often come back faster than successes,
+/// and timeouts slower, so the order of the answers would show runs that never happened.
+#[derive(Default)]
+struct Streak {
+    started: u64,
+    /// `None` while the request is under way.
+    requests: BTreeMap<u64, Option<Failure>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Failure {
+    pub at: Time,
+    pub first_attempt: bool,
+}
+
+impl Streak {
+    /// Notes a failure, and answers the run that it completes.
+    fn fail(&mut self, place: u64, failure: Failure, needed: usize) -> Option<Vec<Failure>> {
+        *self.requests.get_mut(&place)? = Some(failure);
+        let before = self.requests.range(..place).rev().map_while(|(_, failure)| *failure);
+        let run: Vec<_> = before.chain(self.requests.range(place..).map_while(|(_, failure)| *failure)).collect();
+        (run.len() >= needed).then(|| {
+            self.requests.clear();
+            run
+        })
+    }
+}
+
+impl Streaks {
+    /// The place in the channel's streak of a request that is about to start.
+    pub fn join(&self, channel: &Channel) -> Option<u64> {
+        channel.circuit_breaker.enabled.then(|| {
+            let mut streaks = lock(&self.0);
+            let streak = remembered(&mut streaks, channel.key());
+            streak.started += 1;
+            streak.requests.insert(streak.started, None);
+            streak.started
+        })
+    }
+
+    /// Answers the run of failures that this outcome completes.
+    pub fn leave(&self, channel: &Channel, place: u64, outcome: &Outcome, failure: Failure) -> Option<Vec<Failure>> {
+        let mut streaks = lock(&self.0);
+        let streak = streaks.get_mut(&channel.key())?;
+        if is_failure(outcome) {
+            return streak.fail(place, failure, channel.circuit_breaker.failures as usize);
+        }
+        match outcome {
+            Outcome::Accepted { .. } => streak.requests = streak.requests.split_off(&(place + 1)),
+            _ => drop(streak.requests.remove(&place)),
+        }
+        None
+    }
+}
+
+pub fn is_failure(outcome: &Outcome) -> bool {
+    matches!(outcome, Outcome::Unavailable { trouble, .. } if *trouble != Trouble::Middleware)
+}

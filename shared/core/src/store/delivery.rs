@@ -1,0 +1,195 @@
+//! A record as the tables hold it, and its summary as the indexes do. [`Record`] says what each field means.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::domain::{Carrier, ChannelKey, DeliveryId, Facts, Lease, Receipt, Record, Time, Token, record};
+pub use crate::domain::{
+    record::{ActivityRef, Attempt, Filing, Replay, RuleRef, Stage},
+    status::{Reason, Status},
+};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Delivery {
+    pub id: DeliveryId,
+    pub message_id: String,
+    pub key: ChannelKey,
+    pub version: u64,
+    pub token: Option<Token>,
+    pub attempts: u32,
+    pub replays: u32,
+    pub last_error: Option<String>,
+    pub created_at: Time,
+    pub updated_at: Time,
+    pub check_at: Option<Time>,
+    pub expires_at: Option<Time>,
+    pub activity_start: Option<String>,
+    pub detail: Detail,
+}
+
+/// The part of a record that no index needs. It is stored as one JSON attribute.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Detail {
+    pub state: State,
+    pub carrier: Carrier,
+    pub activity: ActivityRef,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule: Option<RuleRef>,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub shard: u8,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub crashes: u8,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provider_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_replay: Option<Replay>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<Attempt>,
+}
+
+fn is_zero<N: Default + PartialEq>(number: &N) -> bool {
+    *number == N::default()
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Waiting {
+        due_at: Time,
+        slot: Option<i64>,
+    },
+    /// A first claim is one whose activity has no `kept_until`.
+    Sending {
+        claim: Token,
+        lease_until: Time,
+        receipt: Option<Receipt>,
+    },
+    Held {
+        until: Time,
+    },
+    /// It owes if the record has a `check_at`.
+    Sent {
+        at: Time,
+        stage: Stage,
+    },
+    Dead {
+        reason: Reason,
+        at: Time,
+        filing: Filing,
+    },
+}
+
+/// A record as lists, events and `--json` show it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Summary {
+    pub id: DeliveryId,
+    pub message_id: String,
+    pub tenant: String,
+    pub channel: String,
+    pub status: Status,
+    pub attempts: u32,
+    pub last_error: Option<String>,
+    pub reason: Option<Reason>,
+    pub replays: u32,
+    pub next_attempt_at: Option<Time>,
+    pub created_at: Time,
+    pub updated_at: Time,
+    pub failed_at: Option<Time>,
+    /// DynamoDB deletes late, so readers pass over what has expired.
+    #[serde(skip)]
+    pub expires_at: Option<Time>,
+}
+
+impl Delivery {
+    pub fn is_first_claim(&self) -> bool {
+        matches!(self.state(), record::State::FirstClaim(_))
+    }
+
+    pub fn activity_key(&self) -> String {
+        activity_key(&self.key, &self.detail.activity)
+    }
+
+    fn state(&self) -> record::State {
+        match self.detail.state.clone() {
+            State::Waiting { due_at, slot } => record::State::Waiting { due_at, slot },
+            State::Sending { claim, lease_until: until, receipt } => match self.detail.activity.kept_until {
+                None => record::State::FirstClaim(Lease { claim, until, receipt }),
+                Some(_) => record::State::Sending(Lease { claim, until, receipt }),
+            },
+            State::Held { until } => record::State::Held { until },
+            State::Sent { at, stage } => record::State::Sent { at, stage, owes: self.check_at.is_some() },
+            State::Dead { reason, at, filing } => record::State::Dead { reason, at, filing },
+        }
+    }
+
+    pub fn summary(&self) -> Summary {
+        let (next_attempt_at, reason, failed_at) = match self.detail.state {
+            State::Waiting { due_at, .. } => (Some(due_at), None, None),
+            State::Dead { reason, at, .. } => (None, Some(reason), Some(at)),
+            _ => (None, None, None),
+        };
+        Summary {
+            id: self.id.clone(),
+            message_id: self.message_id.clone(),
+            tenant: self.key.tenant.clone(),
+            channel: self.key.channel.clone(),
+            status: self.state().status(),
+            attempts: self.attempts,
+            last_error: self.last_error.clone(),
+            reason,
+            replays: self.replays,
+            next_attempt_at,
+            created_at: self.created_at,
+            updated_at: self.updated_at,
+            failed_at,
+            expires_at: self.expires_at,
+        }
+    }
+}
+
+/// Where a record's activity is stored. A tenant's deliveries of one text share it.
+pub fn activity_key(key: &ChannelKey, activity: &ActivityRef) -> String {
+    format!("{}/{}", key.tenant, activity.digest)
+}
+
+#[rustfmt::skip]
+impl From<Delivery> for Record {
+    fn from(stored: Delivery) -> Self {
+        let state = stored.state();
+        let Delivery {
+            id, message_id, key, version, token, attempts, replays, last_error, created_at, updated_at, check_at,
+            expires_at, activity_start, detail,
+        } = stored;
+        let Detail { carrier, activity, rule, shard, crashes, provider_id, last_replay, history, state: _ } = detail;
+        let facts = Facts {
+            id, message_id, address: key.into(), version, token, attempts, replays, last_error, created_at, updated_at,
+            check_at, expires_at, activity_start, carrier, activity, rule, shard, crashes, provider_id, last_replay,
+            history,
+        };
+        Record::restore(facts, state)
+    }
+}
+
+#[rustfmt::skip]
+impl From<&Record> for Delivery {
+    fn from(record: &Record) -> Self {
+        let state = match record.state().clone() {
+            record::State::Waiting { due_at, slot } => State::Waiting { due_at, slot },
+            record::State::FirstClaim(lease) | record::State::Sending(lease) => {
+                State::Sending { claim: lease.claim, lease_until: lease.until, receipt: lease.receipt }
+            }
+            record::State::Held { until } => State::Held { until },
+            record::State::Sent { at, stage, .. } => State::Sent { at, stage },
+            record::State::Dead { reason, at, filing } => State::Dead { reason, at, filing },
+        };
+        let Facts {
+            id, message_id, address, version, token, attempts, replays, last_error, created_at, updated_at, check_at,
+            expires_at, activity_start, carrier, activity, rule, shard, crashes, provider_id, last_replay, history,
+        } = Facts::clone(record);
+        let detail = Detail { state, carrier, activity, rule, shard, crashes, provider_id, last_replay, history };
+        Delivery {
+            id, message_id, key: address.key(), version, token, attempts, replays, last_error, created_at, updated_at,
+            check_at, expires_at, activity_start, detail,
+        }
+    }
+}

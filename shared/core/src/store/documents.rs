@@ -1,0 +1,111 @@
+//! Typed documents in the configuration table, changed only by compare-and-swap.
+
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::ports::{Catalog, Clock, Entry, Ports, Put};
+pub use crate::domain::tenant::Tenant;
+use crate::{
+    Error, Result,
+    domain::{Channel, Rule, Scope, Time},
+};
+
+/// How often a write may lose to other writers before it gives up.
+pub(crate) const MOST_RACES: usize = 16;
+
+pub trait Document: Serialize + DeserializeOwned + Send + Sync {
+    /// The partition key. The template's IAM policies grant access by it.
+    const KIND: &str;
+
+    fn expires_at(&self) -> Option<Time> {
+        None
+    }
+}
+
+impl Document for Channel {
+    const KIND: &str = "channel";
+}
+
+impl Document for Rule {
+    const KIND: &str = "rule";
+}
+
+impl Document for Tenant {
+    const KIND: &str = "tenant";
+}
+
+fn decode<T: Document>(entry: &Entry) -> Result<T> {
+    // serde's message could quote a secret, so only the place is kept.
+    serde_json::from_str(&entry.json).map_err(|error| {
+        Error::machinery(
+            format!("read the stored {} {}", T::KIND, entry.key),
+            format!("unexpected content at column {}", error.column()),
+        )
+    })
+}
+
+#[derive(Clone, Copy)]
+pub struct Documents<'a> {
+    catalog: &'a dyn Catalog,
+    clock: &'a (dyn Clock + 'static),
+}
+
+impl<'a> Documents<'a> {
+    pub fn new(ports: &'a Ports) -> Self {
+        Self { catalog: &*ports.catalog, clock: &*ports.clock }
+    }
+
+    pub fn now(self) -> Time {
+        self.clock.now()
+    }
+
+    pub async fn read<T: Document>(self, key: &str) -> Result<Option<T>> {
+        self.catalog.get(T::KIND, key).await?.as_ref().map(decode).transpose()
+    }
+
+    pub async fn read_all<T: Document>(self, prefix: &str) -> Result<Vec<T>> {
+        self.catalog.list(T::KIND, prefix).await?.iter().map(decode).collect()
+    }
+
+    /// For the kinds whose keys begin with `tenant/`.
+    pub async fn read_in<T: Document>(self, scope: Scope<'_>) -> Result<Vec<T>> {
+        self.read_all(&scope.tenant().map(|tenant| format!("{tenant}/")).unwrap_or_default()).await
+    }
+
+    /// Writes what `change` makes of the stored document, and answers it. `change` declines with `None`, and is called
+    /// again after a lost race.
+    pub async fn update<T: Document>(
+        self,
+        key: &str,
+        mut change: impl FnMut(Option<T>) -> Result<Option<T>> + Send,
+    ) -> Result<Option<T>> {
+        let mut stored = self.catalog.get(T::KIND, key).await?;
+        for _ in 0..MOST_RACES {
+            let Some(next) = change(stored.as_ref().map(decode).transpose()?)? else { return Ok(None) };
+            let json = serde_json::to_string(&next).expect("a document is plain data");
+            let entry = Entry { key: key.into(), json, token: self.clock.token(), expires_at: next.expires_at() };
+            match self.catalog.put(T::KIND, &entry, stored.as_ref().map(|old| &old.token)).await? {
+                Put::Found(found) if found.as_ref().is_none_or(|found| found.token != entry.token) => stored = found,
+                _ => return Ok(Some(next)),
+            }
+        }
+        Err(busy::<T>(key))
+    }
+
+    /// Deletes the document if `unwanted` says so. True if it did.
+    pub async fn remove<T: Document>(self, key: &str, unwanted: impl Fn(&T) -> bool + Send) -> Result<bool> {
+        for _ in 0..MOST_RACES {
+            let Some(entry) = self.catalog.get(T::KIND, key).await? else { return Ok(false) };
+            if !unwanted(&decode(&entry)?) {
+                return Ok(false);
+            }
+            if self.catalog.delete(T::KIND, key, &entry.token).await? {
+                return Ok(true);
+            }
+        }
+        Err(busy::<T>(key))
+    }
+}
+
+fn busy<T: Document>(key: &str) -> Error {
+    Error::Conflict(format!("the {} {key} is being changed by others; try again", T::KIND))
+}

@@ -1,0 +1,75 @@
+//! Status events, as the topic and a tenant's events channel receive them. An event that is announced twice has the
+//! same id and the same bytes.
+
+use serde::Serialize;
+
+use crate::{
+    domain::{ChannelKey, News, Status, Time, ids, text::sqs_safe_json},
+    store::delivery::{Delivery, State, Summary},
+};
+
+/// How the id of every event begins. It is also the message id of the event's own delivery, which marks that
+/// delivery as one that must not cause further events for the tenant.
+pub const ID_PREFIX: &str = "doorstep_event_";
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Event {
+    #[serde(rename = "type")]
+    pub kind: &'static str,
+    pub version: u32,
+    pub id: String,
+    pub occurred_at: Time,
+    pub tenant: String,
+    pub channel: String,
+    /// One line for people, which also lets a chat channel carry events.
+    pub text: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delivery: Option<Summary>,
+}
+
+impl Event {
+    /// `delivery.sent` or `delivery.failed`; `None` for a delivery that has not ended.
+    pub fn of_delivery(record: &Delivery) -> Option<Self> {
+        let mut summary = record.summary();
+        let (kind, at, text) = match record.detail.state {
+            State::Sent { at, .. } => {
+                summary.status = Status::Sent;
+                ("delivery.sent", at, format!("{} to {} was sent", record.id, record.key))
+            }
+            State::Dead { at, reason, .. } => {
+                let error = record.last_error.as_deref().unwrap_or_default();
+                ("delivery.failed", at, format!("{} to {} failed ({reason}): {error}", record.id, record.key))
+            }
+            _ => return None,
+        };
+        summary.updated_at = at;
+        Some(Self { delivery: Some(summary), ..Self::new(kind, &record.key, at, text) })
+    }
+
+    pub fn of_channel(channel: &ChannelKey, news: &News) -> Self {
+        let kind = news.change.name();
+        Self::new(kind, channel, news.at, format!("{kind}: {channel}: {}", news.why))
+    }
+
+    fn new(kind: &'static str, key: &ChannelKey, at: Time, text: String) -> Self {
+        let id = format!("{ID_PREFIX}{}", ids::hash(&[&text, &at.to_string()], 12));
+        let (tenant, channel) = (key.tenant.clone(), key.channel.clone());
+        Self { kind, version: 1, id, occurred_at: at, tenant, channel, text, delivery: None }
+    }
+
+    pub fn to_json(&self) -> String {
+        sqs_safe_json(&serde_json::to_string(self).expect("an event is plain data")).into_owned()
+    }
+
+    /// What a subscription can filter on.
+    pub fn attributes(&self) -> Vec<(&'static str, &str)> {
+        let reason = self.delivery.as_ref().and_then(|delivery| delivery.reason).map_or("", |reason| reason.as_str());
+        let all = [("type", self.kind), ("tenant", &self.tenant), ("channel", &self.channel), ("reason", reason)];
+        // SNS refuses an empty value, and an unknown channel's name can be any text.
+        all.into_iter().filter(|(_, value)| ids::check_name(value).is_ok()).collect()
+    }
+
+    pub fn is_about_an_event(&self) -> bool {
+        self.delivery.as_ref().is_some_and(|delivery| delivery.message_id.starts_with(ID_PREFIX))
+    }
+}

@@ -1,0 +1,81 @@
+//! Every metric that the engine emits, and one batch's worth of them.
+
+use std::collections::BTreeMap;
+
+use strum::{IntoStaticStr, VariantArray};
+
+use crate::domain::{ChannelChange, Reason};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Count {
+    Sent,
+    Retried,
+    Held,
+    /// Put off by a rate limit or a deadline, with no attempt used.
+    Deferred,
+    Duplicate,
+    Swept,
+    DeadLettered,
+    DeadLetteredFor(Reason),
+    Unmatched,
+    MiddlewareException,
+    MiddlewareSkipped,
+    Channel(ChannelChange),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Timing {
+    Attempt,
+    /// From when a message was enqueued, or a ticket was due, to the start of its attempt.
+    Lag,
+}
+
+impl Count {
+    pub fn all() -> impl Iterator<Item = Count> {
+        use Count::*;
+        [
+            Sent,
+            Retried,
+            Held,
+            Deferred,
+            Duplicate,
+            Swept,
+            DeadLettered,
+            Unmatched,
+            MiddlewareException,
+            MiddlewareSkipped,
+        ]
+        .into_iter()
+        .chain(Reason::ALL.iter().copied().map(DeadLetteredFor))
+        .chain(ChannelChange::VARIANTS.iter().copied().map(Channel))
+    }
+
+    pub fn name(self) -> String {
+        let word: &str = self.into();
+        match self {
+            Count::DeadLetteredFor(reason) => format!("deliveries.dead_lettered.{reason}"),
+            Count::Unmatched => format!("messages.{word}"),
+            Count::MiddlewareException | Count::MiddlewareSkipped => word.replace('_', "."),
+            Count::Channel(change) => change.name().into(),
+            _ => format!("deliveries.{word}"),
+        }
+    }
+}
+
+impl Timing {
+    pub const ALL: [Timing; 2] = [Timing::Attempt, Timing::Lag];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Timing::Attempt => "attempt.duration",
+            Timing::Lag => "delivery.lag",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Report {
+    pub counts: BTreeMap<Count, u64>,
+    pub timings_ms: BTreeMap<Timing, Vec<u64>>,
+}

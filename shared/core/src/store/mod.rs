@@ -1,0 +1,30 @@
+//! The ports, and the form in which everything is stored, queued and read back. Nothing here decides.
+
+mod budget;
+pub(crate) mod concurrency;
+pub mod delivery;
+pub mod directory;
+pub mod documents;
+pub mod event;
+pub mod filter;
+pub mod index;
+pub mod listing;
+pub mod metrics;
+pub mod ports;
+pub mod ticket;
+
+pub use self::budget::fit_one_write_unit;
+
+// The layers that use this one name these without their modules.
+pub(crate) use self::{
+    concurrency::{CALLS_AT_ONCE, concurrently, lock, remembered},
+    delivery::{Delivery, Summary},
+    documents::{Document, Documents, MOST_RACES},
+    event::Event,
+    filter::{Filter, TypedFilter},
+    index::{DUE_SHARDS, Index},
+    listing::{Listing, View},
+    metrics::{Count, Report, Timing},
+    ports::{Activities, Catalog, Depth, Incoming, Outgoing, Ports, Put, Queue, Request},
+    ticket::{Ticket, Wakes},
+};

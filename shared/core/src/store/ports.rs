@@ -1,0 +1,197 @@
+//! What the engine needs from the world. Every write is guarded, and any call may fail after it has taken effect.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use serde::Serialize;
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+
+use crate::{
+    Fault, Result,
+    domain::{Activity, Answer, Channel, DeliveryId, RetryPolicy, Time, Token, Tracking},
+    store::{
+        delivery::{Delivery, Summary},
+        event::Event,
+        index::IndexQuery,
+        metrics::Report,
+    },
+};
+
+#[derive(Clone)]
+pub struct Ports {
+    pub deliveries: Arc<dyn Deliveries>,
+    pub activities: Arc<dyn Activities>,
+    pub catalog: Arc<dyn Catalog>,
+    pub queues: Arc<dyn Queues>,
+    pub topic: Arc<dyn Topic>,
+    pub destinations: Arc<dyn Destinations>,
+    pub clock: Arc<dyn Clock>,
+    pub metrics: Arc<dyn Metrics>,
+}
+
+/// The result of a conditional write.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Put<T> {
+    Written,
+    /// The condition failed. This is what is stored instead, which may be the caller's own write, retried.
+    Found(Option<T>),
+}
+
+#[async_trait]
+pub trait Deliveries: Send + Sync {
+    /// A consistent read.
+    async fn get(&self, id: &DeliveryId) -> Result<Option<Delivery>>;
+    /// Writes the record if the stored one has the token `over`, or, with `None`, if none is stored.
+    async fn put(&self, record: &Delivery, over: Option<&Token>) -> Result<Put<Delivery>>;
+    /// Deletes the record if it has that token. True if no record is left.
+    async fn delete(&self, id: &DeliveryId, token: &Token) -> Result<bool>;
+    /// Fewer than the limit means that there are no more. The index may lag.
+    async fn page(&self, query: &IndexQuery) -> Result<Vec<Summary>>;
+    /// Records of one shard whose `check_at` is not after `until`, oldest first. The index may lag.
+    async fn due(&self, shard: u8, until: Time, limit: usize) -> Result<Vec<DeliveryId>>;
+}
+
+#[async_trait]
+pub trait Activities: Send + Sync {
+    /// Stores the text until at least `until`. An expiry is never lowered.
+    async fn keep(&self, key: &str, text: &str, until: Time) -> Result<()>;
+    /// Raises the expiry of a stored text of that size. False if it is gone.
+    async fn extend(&self, key: &str, bytes: usize, until: Time) -> Result<bool>;
+    /// The text, if all of it is there.
+    async fn get(&self, key: &str, bytes: usize) -> Result<Option<String>>;
+}
+
+/// A JSON document in the configuration table.
+#[derive(Clone, PartialEq)]
+pub struct Entry {
+    pub key: String,
+    pub json: String,
+    pub token: Token,
+    pub expires_at: Option<Time>,
+}
+
+/// The configuration table. All reads are consistent.
+#[async_trait]
+pub trait Catalog: Send + Sync {
+    async fn get(&self, kind: &str, key: &str) -> Result<Option<Entry>>;
+    /// In key order.
+    async fn list(&self, kind: &str, prefix: &str) -> Result<Vec<Entry>>;
+    async fn put(&self, kind: &str, entry: &Entry, over: Option<&Token>) -> Result<Put<Entry>>;
+    /// Deletes the entry if it has that token. True if no entry is left.
+    async fn delete(&self, kind: &str, key: &str, token: &Token) -> Result<bool>;
+    /// Takes `span` microseconds of a rate limit's timeline, from `now` or from the end of what is taken already, and
+    /// answers where they start. `busy` is the caller's guess that it will be the latter; a right guess saves a write.
+    async fn reserve(&self, key: &str, now: i64, span: i64, busy: bool) -> Result<i64>;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema, strum::IntoStaticStr)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Queue {
+    Intake,
+    Retry,
+    DeadLetter,
+    Quarantine,
+}
+
+impl Queue {
+    pub const ALL: [Queue; 4] = [Queue::Intake, Queue::Retry, Queue::DeadLetter, Queue::Quarantine];
+
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Outgoing {
+    pub body: String,
+    pub delay_seconds: u32,
+    pub group: String,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Incoming {
+    /// The queue's id for the message. A redelivery and a redrive keep it.
+    pub id: String,
+    pub body: String,
+    pub sent_at: Option<Time>,
+    /// What deletes this copy.
+    pub handle: String,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, ToSchema)]
+pub struct Depth {
+    pub ready: u64,
+    pub in_flight: u64,
+    pub delayed: u64,
+}
+
+#[async_trait]
+pub trait Queues: Send + Sync {
+    /// One result for each message, in order.
+    async fn send(&self, queue: Queue, messages: &[Outgoing]) -> Vec<Result<()>>;
+    /// Up to ten messages, hidden from others for `hide`. Empty if none is ready.
+    async fn receive(&self, queue: Queue, hide: Duration) -> Result<Vec<Incoming>>;
+    async fn delete(&self, queue: Queue, handle: &str) -> Result<()>;
+    /// Makes a received message ready again at once.
+    async fn reveal(&self, queue: Queue, handle: &str) -> Result<()>;
+    async fn depth(&self, queue: Queue) -> Result<Depth>;
+}
+
+#[async_trait]
+pub trait Topic: Send + Sync {
+    async fn publish(&self, event: &Event) -> Result<()>;
+}
+
+/// One request to a channel's endpoint.
+pub struct Request<'a> {
+    pub id: &'a DeliveryId,
+    pub channel: &'a Channel,
+    pub activity: &'a Activity,
+    pub policy: &'a RetryPolicy,
+    /// For everything, from resolving the name to reading the excerpt.
+    pub timeout: Duration,
+    pub now: Time,
+}
+
+/// The adapters, chosen by a channel's type.
+#[async_trait]
+pub trait Destinations: Send + Sync {
+    /// Checks a channel's type, config and secret before it is saved.
+    fn check(&self, channel: &Channel) -> Result<(), Fault>;
+    /// The channel's config with every credential masked.
+    fn masked(&self, channel: &Channel) -> Map<String, Value>;
+    /// The channel's `tracking`, or its adapter's default.
+    fn tracking(&self, channel: &Channel) -> Tracking {
+        channel.tracking()
+    }
+    /// Ends within the request's timeout.
+    async fn send(&self, request: Request<'_>) -> Answer;
+}
+
+/// Time and chance.
+#[async_trait]
+pub trait Clock: Send + Sync {
+    fn now(&self) -> Time;
+    async fn sleep(&self, span: Duration);
+    /// Secrets are made of these bytes, so outside a simulation they come from the operating system.
+    fn fill_random(&self, bytes: &mut [u8]);
+}
+
+impl dyn Clock {
+    pub(crate) fn random<const N: usize>(&self) -> [u8; N] {
+        let mut bytes = [0; N];
+        self.fill_random(&mut bytes);
+        bytes
+    }
+
+    pub(crate) fn token(&self) -> Token {
+        Token(hex::encode(self.random::<8>()))
+    }
+}
+
+pub trait Metrics: Send + Sync {
+    /// Called at most once for each batch.
+    fn emit(&self, report: &Report, at: Time);
+}

@@ -1,0 +1,38 @@
+//! Our own messages on the retry and dead-letter queues. A ticket only wakes something; it holds no state.
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::{ChannelKey, DeliveryId, Time, Token};
+
+const FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Ticket {
+    doorstep_format: u32,
+    pub wakes: Wakes,
+    /// When it should come off the queue, which tells a worker how late the queue runs.
+    pub visible_at: Time,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Wakes {
+    Delivery { id: DeliveryId, version: u64 },
+    Gate { channel: ChannelKey, turn: Token },
+    Job { id: String, step: u64 },
+}
+
+impl Ticket {
+    pub fn new(wakes: Wakes, visible_at: Time) -> Self {
+        Self { doorstep_format: FORMAT, wakes, visible_at }
+    }
+
+    pub fn parse(body: &str) -> Option<Self> {
+        serde_json::from_str::<Self>(body).ok().filter(|ticket| ticket.doorstep_format == FORMAT)
+    }
+
+    pub fn to_body(&self) -> String {
+        serde_json::to_string(self).expect("a ticket is plain data")
+    }
+}

@@ -1,0 +1,114 @@
+//! One attempt: claim, transform, send, record.
+
+use std::{sync::atomic::Ordering, time::Duration};
+
+use super::{
+    admit::{Place, Route, WRITE_TIME},
+    batch::Batch,
+    report,
+    task::Task,
+};
+use crate::{
+    Result,
+    domain::{
+        Activity, Attempted, Event, Outcome, Reason, Record, State, Token, Tracking, Trouble, transition, with_causes,
+    },
+    flow::{Failure, Saved, breaker, routing},
+    store::{Count, Request},
+};
+
+/// What a lease lasts beyond the request and the chain.
+const LEASE_MARGIN: Duration = Duration::from_secs(5);
+/// The part of that margin which must be left when the request starts. It is what workers' clocks may differ by.
+const CLOCK_SKEW: Duration = Duration::from_secs(2);
+
+pub async fn attempt(batch: &Batch<'_>, task: &Task, route: &Route, _place: Place<'_>) -> Result<Saved> {
+    let (run, channel, timeout) = (&batch.run, &*route.channel, route.policy.timeout());
+    let Some(text) = task.queued.source.payload.load(&*run.ports.activities, &task.record).await? else {
+        let gone = Event::Fail { reason: Reason::Expired, why: Some("the activity is no longer stored") };
+        return batch.write(task, &task.record, gone).await;
+    };
+    let rule_steps = routing::rule_steps(&run.cached, &task.record).await?;
+    let chain = batch.instance.middleware.chain(channel.transformations.iter().chain(rule_steps.iter().flatten()));
+    // Taken before the claim, so that waiting for it does not eat the lease.
+    let thread = if chain.time_limit().is_zero() { None } else { batch.instance.timed_chains.acquire().await.ok() };
+
+    let claim = &run.ports.clock.token();
+    let claiming = Event::Claim { claim, lease: timeout + chain.time_limit() + LEASE_MARGIN };
+    let claimed = match channel.tracking() {
+        Tracking::Failures if task.record.token.is_none() => {
+            transition(Some(&task.record), claiming, &run.context(None))?.record
+        }
+        _ => match batch.write(task, &task.record, claiming).await? {
+            Saved::Won(change) => change.record,
+            Saved::Lost(Some(record)) if holds(&record, claim) => record,
+            lost => return Ok(lost),
+        },
+    };
+
+    let started = run.now();
+    let transformed = match &rule_steps {
+        Ok(_) => {
+            let done = chain.run(Activity::trusted(text), &channel.into(), &*run.ports.clock).await;
+            report::chain(run, &claimed, done)
+        }
+        Err(gone) => Err(Outcome::Halted(gone.clone())),
+    };
+    drop(thread);
+
+    let now = run.now();
+    let time_left = batch.deadline.since(now + WRITE_TIME / 2);
+    let leased = claimed.lease().is_some_and(|lease| now + timeout + CLOCK_SKEW <= lease.until);
+    if transformed.is_ok() && (!leased || time_left < timeout.min(WRITE_TIME / 2)) {
+        // The request could outlive the lease or the invocation. None was made, so the attempt is given back.
+        run.count(Count::Deferred);
+        return record(batch, task, claimed, claim, Event::GiveBack { claim }).await;
+    }
+    let in_streak = batch.instance.streaks.join(channel);
+    let (id, policy, timeout) = (&claimed.id, &route.policy, timeout.min(time_left));
+    let answer = &match &transformed {
+        Ok(activity) => run.ports.destinations.send(Request { id, channel, activity, policy, timeout, now }).await,
+        Err(outcome) => outcome.clone().into(),
+    };
+    if matches!(answer.outcome, Outcome::Unavailable { trouble: Trouble::TimedOut, .. }) {
+        route.hung.store(true, Ordering::Relaxed);
+    }
+
+    let chance = f64::from(u32::from_le_bytes(run.ports.clock.random())) / 2f64.powi(32);
+    let attempted = &Attempted { answer, policy, tracking: channel.tracking(), started, ended: run.now(), chance };
+    report::attempt(run, &claimed, attempted, task.queued.source.due_since);
+    let failure = Failure { at: attempted.ended, first_attempt: claimed.attempts == 1 };
+    let saved = record(batch, task, claimed, claim, Event::Answer { claim, attempted }).await;
+    let failures = in_streak.and_then(|place| batch.instance.streaks.leave(channel, place, &answer.outcome, failure));
+    if let Err(error) = breaker::observe(run, channel, &answer.outcome, failures, task.queued.source.is_probe()).await {
+        tracing::warn!(event = "gate.unchanged", channel = %route.key, error = with_causes(&error));
+    }
+    saved
+}
+
+/// It keeps trying until the deadline, because a result that is lost here means a repeated request.
+async fn record(batch: &Batch<'_>, task: &Task, mut claimed: Record, claim: &Token, end: Event<'_>) -> Result<Saved> {
+    if claimed.token.is_none() {
+        let change = transition(Some(&claimed), end, &batch.run.context(None))?;
+        // Under `tracking: failures`, a first success leaves no record.
+        if matches!(change.record.state(), State::Sent { .. }) {
+            return Ok(Saved::Won(change));
+        }
+    }
+    let mut pause = Duration::from_millis(100);
+    loop {
+        match batch.write(task, &claimed, end).await {
+            // A receipt or the sweep wrote meanwhile, but the claim stands.
+            Ok(Saved::Lost(Some(record))) if holds(&record, claim) => claimed = record,
+            Err(_) if batch.run.now() + pause < batch.deadline => {
+                batch.run.ports.clock.sleep(pause).await;
+                pause = (pause * 2).min(Duration::from_secs(2));
+            }
+            done => return done,
+        }
+    }
+}
+
+fn holds(record: &Record, mine: &Token) -> bool {
+    record.lease().is_some_and(|lease| lease.claim == *mine)
+}

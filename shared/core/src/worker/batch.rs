@@ -1,0 +1,79 @@
+//! One invocation's deadline, and which of its messages are finished. A message counts as failed until all of its work
+//! is known to be done.
+
+use std::{pin::pin, sync::Mutex, time::Duration};
+
+use futures_util::future::select;
+use tokio::sync::Semaphore;
+
+use super::task::Task;
+use crate::{
+    Result,
+    domain::{Event, Record, Time, transition, with_causes},
+    flow::{Instance, Run, Saved, shell},
+    store::{CALLS_AT_ONCE, Incoming, lock},
+};
+
+/// Kept back from the deadline, to answer Lambda.
+const WRAP_UP: Duration = Duration::from_millis(500);
+
+pub struct Batch<'a> {
+    pub instance: &'a Instance,
+    pub run: Run<'a>,
+    pub started: Time,
+    pub deadline: Time,
+    /// A delivery holds one while it calls the tables or the queues.
+    pub turns: Semaphore,
+    pub places: Semaphore,
+    /// For each message, the pieces of work that are not done.
+    unfinished: Mutex<Vec<usize>>,
+}
+
+impl<'a> Batch<'a> {
+    pub fn new(instance: &'a Instance, run: Run<'a>, deadline: Time) -> Self {
+        let (started, turns) = (run.now(), Semaphore::new(CALLS_AT_ONCE));
+        Self {
+            instance,
+            run,
+            started,
+            deadline: deadline - WRAP_UP,
+            turns,
+            places: Semaphore::new(200),
+            unfinished: Mutex::default(),
+        }
+    }
+
+    /// Runs `work` until it ends or the deadline comes, and answers the ids of the messages that are not finished.
+    pub async fn handle(&self, messages: &[Incoming], work: impl Future) -> Vec<String> {
+        *lock(&self.unfinished) = vec![1; messages.len()];
+        select(pin!(work), self.run.ports.clock.sleep(self.deadline.since(self.run.now()))).await;
+        let unfinished = lock(&self.unfinished);
+        let returned = messages.iter().zip(unfinished.iter()).filter(|(_, left)| **left > 0);
+        returned.map(|(message, _)| message.id.clone()).collect()
+    }
+
+    pub fn add_work(&self, message: usize) {
+        lock(&self.unfinished)[message] += 1;
+    }
+
+    /// Ends one piece of work for these messages. After an error they stay unfinished.
+    pub fn end_work(&self, messages: impl IntoIterator<Item = usize>, about: &str, result: Result<()>) {
+        match result {
+            Ok(()) => messages.into_iter().for_each(|message| lock(&self.unfinished)[message] -= 1),
+            Err(error) => tracing::warn!(event = "message.returned", about, error = with_causes(&error)),
+        }
+    }
+
+    /// Writes what the event makes of the record, in the name of the task's message.
+    pub async fn write(&self, task: &Task, record: &Record, event: Event<'_>) -> Result<Saved> {
+        let (_turn, source) = (self.turns.acquire().await, &task.queued.source);
+        let change = transition(Some(record), event, &self.run.context(Some(&source.carrier)))?;
+        Box::pin(shell::write(&self.run, change, &source.payload)).await
+    }
+
+    pub async fn sleep_until(&self, at: Time) {
+        if at > self.run.now() {
+            self.run.ports.clock.sleep(at.since(self.run.now())).await;
+        }
+    }
+}

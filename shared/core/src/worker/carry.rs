@@ -1,0 +1,114 @@
+//! Carries one delivery to its next resting state, and settles its races with other workers.
+
+use std::time::Duration;
+
+use super::{
+    admit::{self, Route},
+    attempt::attempt,
+    batch::Batch,
+    task::{Origin, Task, created},
+};
+use crate::{
+    Error, Result,
+    domain::{Carrier, Change, Duty, Event, Reason, Record, State, duty, transition},
+    flow::{Run, Saved, shell},
+    store::{Count, MOST_RACES},
+};
+
+/// Gives the task back if it turns out that it must run apart.
+pub async fn carry(batch: &Batch<'_>, mut task: Box<Task>, route: Option<&Route>, apart: bool) -> Option<Box<Task>> {
+    let mut result = Err(shell::keeps_changing());
+    for _ in 0..MOST_RACES {
+        if !apart && task.record.crashes > 0 {
+            return Some(task);
+        }
+        match step(batch, &mut task, route).await {
+            Ok(true) => continue,
+            ended => result = ended.map(drop),
+        }
+        break;
+    }
+    batch.end_work(task.queued.sources().map(|source| source.message), &task.record.id.0, result);
+    None
+}
+
+/// Makes an attempt, or writes why there is none. True if the task has another step to take.
+async fn step(batch: &Batch<'_>, task: &mut Task, route: Option<&Route>) -> Result<bool> {
+    let (run, record) = (&batch.run, &task.record);
+    let saved = match (&task.failure, route) {
+        // A receipt has shown that the attempt which was cut short got through.
+        _ if matches!(record.state(), State::Sent { .. }) => {
+            shell::write(run, Change::unchanged(record.clone(), run.settings), &task.queued.source.payload).await?
+        }
+        (Some((reason, why)), _) => batch.write(task, record, Event::Fail { reason: *reason, why: Some(why) }).await?,
+        (None, None) => {
+            let why = record.address.key().unknown();
+            batch.write(task, record, Event::Fail { reason: Reason::UnknownChannel, why: Some(&why) }).await?
+        }
+        (None, Some(route)) if route.policy.exhausted(record.attempts) => {
+            batch.write(task, record, Event::Fail { reason: Reason::Exhausted, why: None }).await?
+        }
+        (None, Some(route)) => match admit::admit(batch, task, route).await? {
+            Ok(place) => Box::pin(attempt(batch, task, route, place)).await?,
+            Err(put_off) => batch.write(task, record, put_off).await?,
+        },
+    };
+    let _turn = batch.turns.acquire().await;
+    match saved {
+        Saved::Won(change) => shell::hand_off(run, &change, task.queued.source.queue_lag).await.map(|()| false),
+        Saved::Lost(found) => Box::pin(reconcile(run, task, found)).await,
+    }
+}
+
+/// Brings the task up to date with the stored record. True if the task still has a step to take.
+async fn reconcile(run: &Run<'_>, task: &mut Task, found: Option<Record>) -> Result<bool> {
+    let (source, at) = (&task.queued.source, &run.context(None));
+    if let Some(arrival) = &mut task.arrival {
+        if let Ok(anew) = transition(found.as_ref(), Event::Arrive(arrival), at) {
+            task.record = anew.record;
+            return Ok(true);
+        }
+        if let Some(other) = found.as_ref().filter(|other| other.activity.digest != arrival.activity.digest) {
+            let why = format!("the id was already used for a different activity, in {}", other.id);
+            arrival.id = arrival.id.beside(&arrival.activity.digest);
+            (task.record, task.failure) = (created(arrival, at), Some((Reason::IdConflict, why)));
+            return Ok(true);
+        }
+    }
+    let Some(record) = found else { return Ok(false) };
+    let carrier = &task.queued.sources().find(|copy| copy.carrier == record.carrier).unwrap_or(source).carrier;
+    let ticket = match source.origin {
+        Origin::Intake { .. } => None,
+        Origin::Ticket { version, .. } => Some(version),
+        // The probe's own result, whose first write seemed to fail.
+        Origin::Probe(_) if record.carrier == *carrier => {
+            return shell::hand_off_again(run, record, source.queue_lag).await.map(|()| false);
+        }
+        Origin::Probe(_) => return Ok(false),
+    };
+    let Some(record) = do_duty(run, record, carrier, ticket, source.queue_lag).await? else { return Ok(false) };
+    task.record = record;
+    Ok(true)
+}
+
+/// Answers the record if an attempt is due. Otherwise does all that the message must do about it.
+pub async fn do_duty(
+    run: &Run<'_>,
+    record: Record,
+    carrier: &Carrier,
+    ticket: Option<u64>,
+    queue_lag: Duration,
+) -> Result<Option<Record>> {
+    let at = &run.context(Some(carrier));
+    match duty(&record, carrier, ticket, at.now) {
+        Duty::Attempt => Ok(Some(record)),
+        Duty::Rescue => Ok(Some(transition(Some(&record), Event::Rescue, at)?.record)),
+        Duty::ComeBack => Err(Error::Conflict("another attempt holds the lease".into())),
+        Duty::HandOff => shell::hand_off_again(run, record, queue_lag).await.map(|()| None),
+        Duty::None => {
+            run.count(Count::Duplicate);
+            tracing::debug!(event = "duplicate", delivery_id = record.id.0);
+            Ok(None)
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! `dead-letter`: files and announces dead letters, and takes in what SQS redrives from the other two queues.
+
+use std::time::Duration;
+
+use futures_util::future::join;
+
+use super::{batch::Batch, jobs, plan};
+use crate::{
+    Result,
+    domain::{Carrier, ChannelKey, DeliveryId, Event, Filing, Reason, Record, State, Time},
+    flow::{Instance, Run, shell, visits},
+    store::{Count, Incoming, Ticket, Wakes, concurrently},
+};
+
+const STRANDED: &str = "SQS gave up on the message: first-attempt failed on it, or was throttled, too many times";
+
+pub async fn dead_letter(instance: &Instance, messages: &[Incoming], deadline: Time) -> Vec<String> {
+    let batch = &Batch::new(instance, Run::new(instance), deadline);
+    let (mut tickets, mut redriven) = (Vec::new(), Vec::new());
+    for (n, message) in messages.iter().enumerate() {
+        match Ticket::parse(&message.body) {
+            Some(ticket) => tickets.push(async move {
+                batch.end_work([n], &message.id, look_at(&batch.run, ticket.wakes, Carrier::of(&message.id)).await)
+            }),
+            None => redriven.push((n, message)),
+        }
+    }
+    // The usual path, with every delivery failing: what is finished or safely waiting is found so and left alone.
+    let strand = plan::deliver_messages(batch, redriven, Some((Reason::Stranded, STRANDED.into())));
+    batch.handle(messages, join(concurrently(tickets), strand)).await
+}
+
+/// A notice, or a ticket that `retry` kept failing on. That one is scheduled again.
+async fn look_at(run: &Run<'_>, wakes: Wakes, carrier: Carrier) -> Result<()> {
+    match wakes {
+        Wakes::Delivery { id, version } => look_at_delivery(run, &id, version, &carrier).await,
+        Wakes::Gate { channel, .. } => visits::change_gate(run, &channel, |gate| gate.visit.is_some()).await.map(drop),
+        Wakes::Job { id, .. } => jobs::wake(run, &id).await,
+    }
+}
+
+async fn look_at_delivery(run: &Run<'_>, id: &DeliveryId, version: u64, carrier: &Carrier) -> Result<()> {
+    let found = shell::read(run.ports, id).await?;
+    let Some(record) = found.filter(|record| record.version == version || record.carrier == *carrier) else {
+        return Ok(());
+    };
+    match *record.state() {
+        State::Dead { filing: Filing::Announced, .. } => Ok(()),
+        // A failure receipt may have overtaken the answer, and a better one may be waiting under the provider's id.
+        State::Dead { .. } if Box::pin(shell::link(run, &record)).await? => Ok(()),
+        State::Dead { reason, filing, .. } => file(run, record, reason, filing).await,
+        _ => shell::hand_off_again(run, record, Duration::ZERO).await,
+    }
+}
+
+/// Announces first, so that a crash repeats the announcement rather than loses it. If the announcement fails, the dead
+/// letter is listed all the same, and the announcement stays owed.
+async fn file(run: &Run<'_>, record: Record, reason: Reason, from: Filing) -> Result<()> {
+    let key = record.address.key();
+    run.cached.ensure_listed(&key).await?;
+    let announced = shell::announce_end(run, &record).await;
+    let filing = Event::File { version: record.version, from, announced: announced.is_ok() };
+    if shell::apply(run, Some(record.clone()), filing).await?.is_ok() && from == Filing::Unfiled {
+        run.count(Count::DeadLettered);
+        run.count(Count::DeadLetteredFor(reason));
+        let ChannelKey { tenant, channel } = key;
+        tracing::warn!(
+            event = "deliveries.dead_lettered",
+            count = 1,
+            delivery_id = record.id.0,
+            message_id = record.message_id,
+            tenant,
+            channel,
+            reason = reason.as_str(),
+            attempts = record.attempts,
+            error = record.last_error,
+        );
+    }
+    announced
+}

@@ -1,0 +1,115 @@
+//! Runs a batch's deliveries: every channel at once, and several of each channel's at a time.
+
+use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
+
+use futures_util::{
+    StreamExt,
+    future::{join, join_all, select},
+    stream::FuturesUnordered,
+};
+use tokio::sync::oneshot;
+
+use super::{
+    admit::{self, Route},
+    batch::Batch,
+    carry::carry,
+    task::{Origin, Queued, Task, Work},
+};
+use crate::{
+    domain::{Address, SLOT_WAIT},
+    store::Count,
+};
+
+/// One channel's deliveries that a batch has under way.
+const CHANNEL_WIDTH: usize = 32;
+/// After one crash, this is how long a delivery runs alone before the next starts. It covers the chain, where a payload
+/// can kill the process, without making a slow endpoint's deliveries wait for each other.
+const HEAD_START: Duration = Duration::from_millis(250);
+
+type Suspect = (Box<Task>, Option<Arc<Route>>);
+
+pub async fn deliver(batch: &Batch<'_>, work: Work) {
+    let channels: Vec<_> = work.into_iter().map(|(address, queue)| deliver_to(batch, address, queue)).collect();
+    let suspects = join_all(channels).await.into_iter().flatten().collect();
+    Box::pin(deliver_apart(batch, suspects)).await;
+}
+
+/// Answers the tasks that must run apart.
+async fn deliver_to(batch: &Batch<'_>, address: Address, queue: Vec<Queued>) -> Vec<Suspect> {
+    let mut queue = merge_copies(batch, queue);
+    let route = match Box::pin(admit::open_route(batch, &address, &mut queue)).await {
+        Ok(route) => route.map(Arc::new),
+        Err(error) => {
+            batch.end_work([], &address.key().to_string(), Err(error));
+            return Vec::new();
+        }
+    };
+    // Those that only need a ticket do not queue behind those that wait here for their slots.
+    let near = batch.run.now() + SLOT_WAIT;
+    let (later, soon) = queue.into_iter().partition(|queued| queued.slot > Some(near));
+    let run = |queue| run_queue(batch, &address, route.as_deref(), queue);
+    let (soon, later) = join(run(soon), run(later)).await;
+    soon.into_iter().chain(later).map(|task| (task, route.clone())).collect()
+}
+
+async fn run_queue(batch: &Batch<'_>, address: &Address, route: Option<&Route>, queue: Vec<Queued>) -> Vec<Box<Task>> {
+    let (mut queue, mut running, mut suspects) = (queue.into_iter(), FuturesUnordered::new(), Vec::new());
+    let shards = route.map_or(1, |route| route.channel.index_shards);
+    loop {
+        for queued in queue.by_ref().take(CHANNEL_WIDTH - running.len()) {
+            let task = Box::new(Task::start(queued, address, shards, &batch.run.context(None)));
+            running.push(carry(batch, task, route, false));
+        }
+        let Some(suspect) = running.next().await else { return suspects };
+        suspects.extend(suspect);
+    }
+}
+
+/// In the order of the batch, with one delivery for all copies of a message.
+fn merge_copies(batch: &Batch<'_>, mut queue: Vec<Queued>) -> Vec<Queued> {
+    queue.sort_by_key(|queued| queued.source.message);
+    let (mut merged, mut places) = (Vec::<Queued>::with_capacity(queue.len()), BTreeMap::new());
+    for queued in queue {
+        let place = match &queued.source.origin {
+            Origin::Intake { message_id, activity, id: None, .. } => {
+                *places.entry((message_id.clone(), activity.digest.clone())).or_insert(merged.len())
+            }
+            _ => merged.len(),
+        };
+        match merged.get_mut(place) {
+            Some(first) => {
+                first.copies.push(queued.source);
+                batch.run.count(Count::Duplicate);
+            }
+            None => merged.push(queued),
+        }
+    }
+    merged
+}
+
+/// A delivery whose lease ran out may be what killed the process. These start one by one, after the others are
+/// recorded, so that a further crash costs the rest no attempt.
+async fn deliver_apart(batch: &Batch<'_>, suspects: Vec<Suspect>) {
+    let (mut before, mut running) = (None::<oneshot::Receiver<()>>, Vec::new());
+    for (task, route) in suspects {
+        let (give_way, next) = oneshot::channel();
+        let before = before.replace(next);
+        running.push(async move {
+            if let Some(before) = before {
+                before.await.ok();
+            }
+            let _alone = if task.record.crashes > 1 { Some(batch.instance.isolation.lock().await) } else { None };
+            let (finished, on_finish) = oneshot::channel::<()>();
+            let work = async {
+                Box::pin(carry(batch, task, route.as_deref(), true)).await;
+                drop(finished);
+            };
+            let head_start = async {
+                select(on_finish, pin!(batch.run.ports.clock.sleep(HEAD_START))).await;
+                drop(give_way);
+            };
+            join(work, head_start).await;
+        });
+    }
+    join_all(running).await;
+}

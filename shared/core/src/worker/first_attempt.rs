@@ -1,0 +1,13 @@
+//! `first-attempt`: takes messages and receipts from the intake queue.
+
+use super::{batch::Batch, plan};
+use crate::{
+    domain::Time,
+    flow::{Instance, Run},
+    store::Incoming,
+};
+
+pub async fn first_attempt(instance: &Instance, messages: &[Incoming], deadline: Time) -> Vec<String> {
+    let batch = &Batch::new(instance, Run::caching_for(instance, instance.settings.cache_for), deadline);
+    batch.handle(messages, plan::deliver_messages(batch, messages.iter().enumerate().collect(), None)).await
+}

@@ -1,0 +1,22 @@
+//! The handlers of the four functions. Each takes a batch and answers the ids of the messages that must come back.
+
+mod admit;
+mod attempt;
+mod batch;
+mod carry;
+mod dead_letter;
+mod dispatch;
+mod first_attempt;
+pub mod jobs;
+mod plan;
+mod report;
+mod retry;
+mod sweep;
+mod task;
+
+pub use self::{
+    dead_letter::dead_letter,
+    first_attempt::first_attempt,
+    retry::retry,
+    sweep::{Swept, sweep},
+};

@@ -1,0 +1,78 @@
+//! `retry`: acts on tickets. Channels are read afresh for each batch, so a fix takes effect at once.
+
+use futures_util::future::{join, join_all};
+
+use super::{
+    batch::Batch,
+    carry::do_duty,
+    dispatch::deliver,
+    jobs, plan,
+    task::{Origin, Queued, Source, Work},
+};
+use crate::{
+    Result,
+    domain::{Address, Carrier, ChannelKey, DeliveryId, Malformed, State, Time, Token},
+    flow::{Instance, Run, backlog, shell},
+    store::{Incoming, Ticket, Wakes, concurrently},
+};
+
+const STRAY: &str = "this is not a ticket: messages belong on the intake queue, not the retry queue";
+
+pub async fn retry(instance: &Instance, messages: &[Incoming], deadline: Time) -> Vec<String> {
+    let batch = &Batch::new(instance, Run::new(instance), deadline);
+    let (mut reads, mut visits, mut steps, mut due) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    for (n, message) in messages.iter().enumerate() {
+        let end = move |result| batch.end_work([n], &message.id, result);
+        match Ticket::parse(&message.body) {
+            Some(Ticket { wakes: Wakes::Delivery { id, version }, visible_at, .. }) => reads.push(async move {
+                match redeem(&batch.run, n, message, &id, version, visible_at).await {
+                    Ok(Some(due)) => return Some(due),
+                    other => end(other.map(drop)),
+                }
+                None
+            }),
+            Some(Ticket { wakes: Wakes::Gate { channel, turn }, .. }) => {
+                visits.push(async move { end(visit(batch, n, message, &channel, &turn).await) })
+            }
+            Some(Ticket { wakes: Wakes::Job { id, step }, .. }) => {
+                steps.push(async move { end(jobs::step(instance, &batch.run, &id, step).await) })
+            }
+            None => due.push(plan::malformed(n, message, Malformed { why: STRAY.into(), id: None, tenant: None })),
+        }
+    }
+    let deliveries = async {
+        let mut work = Work::new();
+        for (address, queued) in concurrently(reads).await.into_iter().flatten().chain(due) {
+            work.entry(address).or_default().push(queued);
+        }
+        deliver(batch, work).await
+    };
+    batch.handle(messages, join(deliveries, join(join_all(visits), join_all(steps)))).await
+}
+
+/// The delivery that a ticket stands for, if an attempt is due.
+async fn redeem(
+    run: &Run<'_>,
+    n: usize,
+    message: &Incoming,
+    id: &DeliveryId,
+    version: u64,
+    visible_at: Time,
+) -> Result<Option<(Address, Queued)>> {
+    let queue_lag = run.now().since(visible_at);
+    let Some(record) = shell::read(run.ports, id).await? else { return Ok(None) };
+    let due_since = if let State::Waiting { due_at, .. } = *record.state() { Some(due_at) } else { None };
+    Ok(do_duty(run, record, &Carrier::of(&message.id), Some(version), queue_lag).await?.map(|record| {
+        let (address, origin) = (record.address.clone(), Origin::Ticket { version, record: Box::new(record) });
+        (address, Queued::new(Source { due_since, queue_lag, ..Source::new(n, &message.id, origin) }, None))
+    }))
+}
+
+async fn visit(batch: &Batch<'_>, n: usize, message: &Incoming, channel: &ChannelKey, turn: &Token) -> Result<()> {
+    if let Some(held) = backlog::visit(&batch.run, channel, turn, &Carrier::of(&message.id)).await? {
+        batch.add_work(n);
+        let (address, probe) = (held.address.clone(), Source::new(n, &message.id, Origin::Probe(Box::new(held))));
+        deliver(batch, [(address, vec![Queued::new(probe, None)])].into()).await;
+    }
+    Ok(())
+}

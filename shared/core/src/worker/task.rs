@@ -1,0 +1,109 @@
+//! A delivery as a batch holds it: small while it waits its turn, since a batch may fan out widely, and with its record
+//! once it is under way.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use crate::{
+    domain::{
+        ActivityRef, Address, Arrival, Carrier, Context, DeliveryId, Event, Reason, Record, RuleRef, Time, transition,
+    },
+    flow::Payload,
+};
+
+pub type Work = BTreeMap<Address, Vec<Queued>>;
+
+/// One of the batch's messages.
+pub struct Source {
+    /// Its place in the batch.
+    pub message: usize,
+    pub carrier: Carrier,
+    pub origin: Origin,
+    pub payload: Payload,
+    pub due_since: Option<Time>,
+    /// How late its ticket came off the queue.
+    pub queue_lag: Duration,
+}
+
+pub enum Origin {
+    /// An intake message. Its deliveries' ids are made of `message_id`, unless it has an `id` for its one record.
+    Intake {
+        message_id: String,
+        activity: ActivityRef,
+        id: Option<DeliveryId>,
+        failure: Option<Failure>,
+    },
+    Ticket {
+        version: u64,
+        record: Box<Record>,
+    },
+    /// A held delivery that tests an open circuit.
+    Probe(Box<Record>),
+}
+
+/// Why a delivery is to become a dead letter with no attempt.
+pub type Failure = (Reason, String);
+
+pub struct Queued {
+    pub source: Arc<Source>,
+    /// Other copies of the message in this batch. They share the delivery, and the record may name any of them.
+    pub copies: Vec<Arc<Source>>,
+    pub rule: Option<Arc<RuleRef>>,
+    /// Its place under the channel's rate limit.
+    pub slot: Option<Time>,
+}
+
+pub struct Task {
+    pub queued: Queued,
+    /// The record as last seen, or as it would be created.
+    pub record: Record,
+    /// What an intake message creates where no record is stored.
+    pub arrival: Option<Arrival>,
+    pub failure: Option<Failure>,
+}
+
+impl Source {
+    pub fn new(message: usize, queue_id: &str, origin: Origin) -> Self {
+        let (carrier, payload) = (Carrier::of(queue_id), Payload::default());
+        Self { message, carrier, origin, payload, due_since: None, queue_lag: Duration::ZERO }
+    }
+
+    pub fn is_probe(&self) -> bool {
+        matches!(self.origin, Origin::Probe(_))
+    }
+}
+
+impl Queued {
+    pub fn new(source: impl Into<Arc<Source>>, rule: Option<Arc<RuleRef>>) -> Self {
+        Self { source: source.into(), copies: Vec::new(), rule, slot: None }
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        std::iter::once(&self.source).chain(&self.copies).map(Arc::as_ref)
+    }
+}
+
+impl Task {
+    pub fn start(queued: Queued, address: &Address, shards: u8, at: &Context) -> Self {
+        let (record, arrival, failure) = match &queued.source.origin {
+            Origin::Ticket { record, .. } | Origin::Probe(record) => ((**record).clone(), None, None),
+            Origin::Intake { message_id, activity, id, failure } => {
+                let id = id.clone().unwrap_or_else(|| DeliveryId::of(&address.key(), message_id));
+                let arrival = Arrival {
+                    shard: id.shard(shards),
+                    id,
+                    message_id: message_id.clone(),
+                    address: address.clone(),
+                    activity: activity.clone(),
+                    rule: queued.rule.as_deref().cloned(),
+                    replayed_by: None,
+                };
+                (created(&arrival, at), Some(arrival), failure.clone())
+            }
+        };
+        Self { queued, record, arrival, failure }
+    }
+}
+
+pub fn created(arrival: &Arrival, at: &Context) -> Record {
+    transition(None, Event::Arrive(arrival), at).expect("no record is in its way").record
+}
