@@ -3,6 +3,7 @@
 
 mod answer;
 mod config;
+mod descriptors;
 pub mod guard;
 mod http;
 pub mod retry_after;
@@ -28,8 +29,9 @@ use futures_util::future::BoxFuture;
 use serde_json::{Map, Value};
 
 pub use crate::{
+    descriptors::{DescriptorBudget, IDLE_CONNECTIONS, request_limit},
     guard::DefaultTargets,
-    http::{IDLE_CONNECTIONS, Resolver},
+    http::Resolver,
 };
 
 /// Loads the AWS configuration. It is called only when an `sqs` channel first sends.

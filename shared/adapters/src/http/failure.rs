@@ -18,6 +18,9 @@ pub enum Failure {
     TimedOut(Duration),
     #[error("{0}")]
     Transport(String),
+    /// We ran out of this before any byte of the request left.
+    #[error("Doorstep reached its own limit on {0}")]
+    Local(&'static str),
 }
 
 impl Failure {
@@ -26,7 +29,13 @@ impl Failure {
             Failure::Refused(why) => Outcome::Rejected(why.clone()),
             Failure::TimedOut(_) => Outcome::unavailable(self.to_string(), Trouble::TimedOut),
             Failure::Transport(why) => Outcome::unavailable(why, Trouble::Endpoint),
+            Failure::Local(_) => Outcome::unavailable(self.to_string(), Trouble::Local),
         }
+    }
+
+    /// The same failure, in an attempt whose earlier request may have reached the endpoint and so must count.
+    pub fn after_a_request(self) -> Self {
+        if let Failure::Local(_) = self { Failure::Transport(self.to_string()) } else { self }
     }
 }
 

@@ -25,7 +25,6 @@ use tokio::time::{Instant, timeout_at};
 pub use self::{
     dial::{Resolver, SystemResolver},
     failure::Failure,
-    pool::IDLE_CONNECTIONS,
     target::{Target, basic_auth},
 };
 use crate::guard::{self, DefaultTargets, Guard};
@@ -129,7 +128,8 @@ impl Client {
                     if !limits.within(async { Ok(stream.was_dead(began.elapsed()).await) }).await? {
                         return Err(failure);
                     }
-                    (stream, reused) = (self.dial(call.target, limits).await?, false);
+                    // Dead is only the likeliest reading, so the first request may have arrived.
+                    (stream, reused) = (self.dial(call.target, limits).await.map_err(Failure::after_a_request)?, false);
                 }
                 Err(failure) => return Err(failure),
             }

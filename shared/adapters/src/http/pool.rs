@@ -7,9 +7,8 @@ use std::{
 };
 
 use super::{Target, stream::Stream};
+use crate::DescriptorBudget;
 
-/// A Lambda process has 1,024 file descriptors, and one message can go to 1,000 hosts.
-pub const IDLE_CONNECTIONS: usize = 256;
 /// Well within the time after which NAT gateways and load balancers forget a connection without a word.
 const IDLE_FOR: Duration = Duration::from_secs(30);
 
@@ -45,7 +44,8 @@ impl Pool {
 
     pub fn put(&self, target: &Target, stream: Stream) {
         let mut idle = self.lock();
-        if idle.len() == IDLE_CONNECTIONS {
+        // A Lambda process has 1,024 file descriptors, and one message can go to 1,000 hosts.
+        if idle.len() >= DescriptorBudget::of_this_process().idle_connections {
             idle.pop_front();
         }
         let (tls, authority) = (target.is_tls(), target.authority().into());

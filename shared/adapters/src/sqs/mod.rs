@@ -5,6 +5,8 @@ mod allowed;
 use std::{
     borrow::Cow,
     collections::HashMap,
+    error::Error,
+    iter,
     sync::{Mutex, PoisonError},
 };
 
@@ -29,7 +31,12 @@ use serde_json::{Map, Value};
 use tokio::sync::OnceCell;
 
 use self::allowed::{AllowedQueues, Named, Queue};
-use crate::{Adapter, AwsConfig, config::Keys, http::Limits};
+use crate::{
+    Adapter, AwsConfig,
+    config::Keys,
+    descriptors::shortage,
+    http::{Failure, Limits},
+};
 
 /// The message attribute by which a consumer recognises a repeat.
 const ID_ATTRIBUTE: &str = "doorstep-delivery-id";
@@ -98,6 +105,9 @@ impl Sqs {
 }
 
 fn refusal(error: &SdkError<SendMessageError>, request: &Request) -> Answer {
+    if let Some(what) = shortage(error).filter(|_| failed_to_connect(error)) {
+        return Failure::Local(what).outcome().into();
+    }
     let SdkError::ServiceError(refused) = error else {
         return Outcome::unavailable(format!("SQS: {}", with_causes(error)), Trouble::Endpoint).into();
     };
@@ -114,6 +124,12 @@ fn refusal(error: &SdkError<SendMessageError>, request: &Request) -> Answer {
     // The text of a signature error quotes our request, session token and all.
     let message = error.message().filter(|_| !code.contains("Signature"));
     Answer { outcome, status: Some(status), excerpt: message.map(|text| one_line(text, limits::EXCERPT_BYTES)) }
+}
+
+/// A write can run short of buffers or memory too, when part of the request has already left.
+fn failed_to_connect(error: &(dyn Error + 'static)) -> bool {
+    iter::successors(Some(error), |&error| error.source())
+        .any(|cause| cause.downcast_ref::<hyper_util::client::legacy::Error>().is_some_and(|error| error.is_connect()))
 }
 
 #[async_trait]

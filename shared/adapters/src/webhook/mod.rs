@@ -153,7 +153,11 @@ impl Webhook {
                 call.headers.insert(AUTHORIZATION, token.header.clone());
                 tokens.push(token);
             }
-            let reply = self.client.send(&call, limits).await.map_err(|failure| failure.outcome())?;
+            let reply = self
+                .client
+                .send(&call, limits)
+                .await
+                .map_err(|failure| if tokens.len() > 1 { failure.after_a_request() } else { failure }.outcome())?;
             // A token can be revoked before it expires, so the first 401 earns a new one.
             if reply.status != 401 || tokens.len() != 1 {
                 return Ok(config.answer(&reply, request, &tokens));

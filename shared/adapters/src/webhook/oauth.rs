@@ -174,7 +174,11 @@ impl Tokens {
         limits: Limits,
         refused: Option<&Arc<Token>>,
     ) -> Result<Arc<Token>, Answer> {
-        let failed = |failure: &Failure| Answer::from(of_token(failure.outcome()));
+        let failed = |failure: &Failure| {
+            // Only the endpoint can have refused a token, so it has had a request.
+            let failure = if refused.is_some() { &failure.clone().after_a_request() } else { failure };
+            Answer::from(of_token(failure.outcome()))
+        };
         let (slot, asked) = (self.slot(grant.cache_key(&request.channel.tenant)), Instant::now());
         let mut latest = limits.within(async { Ok(slot.lock().await) }).await.map_err(|failure| failed(&failure))?;
         match &*latest {

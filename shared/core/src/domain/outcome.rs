@@ -37,6 +37,8 @@ pub enum Trouble {
     Throttled,
     /// A middleware asked for a retry, which says nothing about the endpoint.
     Middleware,
+    /// We could not start the request, so nothing reached the endpoint. It uses no attempt.
+    Local,
 }
 
 impl Outcome {
