@@ -1,12 +1,15 @@
 //! The chain and its registry: extra middleware, crashes, and limits.
 
+mod permits;
+mod time;
+
 use std::sync::{Arc, Barrier};
 
 use doorstep_core::{
     Fault,
     decide::{Outcome, Trouble},
     limits,
-    middleware::{Activity, CHAIN_TIME_LIMIT, ChannelInfo, Middleware, Options, Registry, Stop},
+    middleware::{Activity, CHAIN_TIME_LIMIT, CHAIN_WAIT_LIMIT, ChannelInfo, Middleware, Options, Registry, Stop},
 };
 use serde_json::json;
 
@@ -24,6 +27,12 @@ fn named() -> impl Middleware {
     Extra(|activity: Activity, channel: &ChannelInfo| {
         Ok(activity.with("text", &format!("{}: {}", channel.name, activity.text()?.unwrap_or_default()))?)
     })
+}
+
+/// From `tenant/channel`.
+fn channel(name: &str) -> ChannelInfo {
+    let (tenant, id) = name.split_once('/').unwrap();
+    ChannelInfo { id: id.into(), name: id.into(), tenant: tenant.into(), kind: "webhook".into() }
 }
 
 struct Crashing;
@@ -87,9 +96,11 @@ async fn a_step_that_outlasts_the_limit_is_a_crash() {
 
 #[test]
 fn only_chains_with_scripts_or_extra_middleware_are_timed() {
-    let limit = |kind| doorstep_extensions::middleware().chain(&steps::parse(json!([{"type": kind}]))).time_limit();
+    let registry = doorstep_extensions::middleware().register("named", named());
+    let limit = |kind| registry.chain(&steps::parse(json!([{"type": kind}]))).time_limit();
     assert!(limit("add_prefix").is_zero());
-    assert_eq!(limit("script"), CHAIN_TIME_LIMIT);
+    assert_eq!(limit("named"), CHAIN_TIME_LIMIT);
+    assert_eq!(limit("script"), CHAIN_WAIT_LIMIT);
 }
 
 #[test]

@@ -84,6 +84,17 @@ fn an_endless_script_is_stopped_though_it_catches() {
 }
 
 #[test]
+fn a_script_is_stopped_inside_a_built_in() {
+    let searches = r#"const s = "a".repeat(8e6); for (;;) s.indexOf("ab")"#;
+    let one_long_search = r#""a".repeat(8e6).indexOf("a".repeat(4e6) + "b")"#;
+    for body in [searches, one_long_search] {
+        assert_eq!(crash(body, "{}"), ("timeout", "exceeded the time limit of 1s".into()));
+    }
+    assert_eq!(check(chain(searches)).unwrap_err(), "transformations[0].source: exceeded the time limit of 1s");
+    assert_eq!(run("return a", "{}").unwrap(), "{}");
+}
+
+#[test]
 fn memory_is_limited() {
     let (kind, reason) = crash("const all = []; for (;;) all.push(new ArrayBuffer(1 << 20))", "{}");
     assert_eq!((kind, reason.as_str()), ("memory", "exceeded the memory limit of 32 MiB (line 2)"));

@@ -11,7 +11,7 @@ use doorstep_core::{
 use serde_json::Value;
 use tokio::time::Instant;
 
-struct TokioClock(Instant);
+pub struct TokioClock(pub Instant);
 
 #[async_trait]
 impl Clock for TokioClock {

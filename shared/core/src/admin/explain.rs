@@ -128,7 +128,7 @@ pub(super) async fn run_chain(
     rule_steps: &[Step],
     activity: Activity,
 ) -> Transformed {
-    let _thread = instance.timed_chains.acquire().await;
     let chain = instance.middleware.chain(channel.transformations.iter().chain(rule_steps));
+    let _permit = chain.admit(&channel.into()).await;
     chain.run(activity, &channel.into(), &*instance.ports.clock).await
 }

@@ -14,7 +14,6 @@ pub struct Instance {
     pub(crate) caches: Caches,
     pub(crate) streaks: Streaks,
     pub(crate) timelines: Timelines,
-    pub(crate) timed_chains: tokio::sync::Semaphore,
     /// Held by a delivery that has been present at two crashes in a row.
     pub(crate) isolation: tokio::sync::Mutex<()>,
 }
@@ -22,8 +21,7 @@ pub struct Instance {
 impl Instance {
     pub fn new(ports: Ports, settings: Settings, middleware: Registry) -> Self {
         let (caches, streaks, timelines, isolation) = Default::default();
-        let timed_chains = tokio::sync::Semaphore::new(8);
-        Self { ports, settings, middleware, caches, streaks, timelines, timed_chains, isolation }
+        Self { ports, settings, middleware, caches, streaks, timelines, isolation }
     }
 
     pub fn now(&self) -> Time {

@@ -31,7 +31,7 @@ pub async fn attempt(batch: &Batch<'_>, task: &Task, route: &Route, _place: Plac
     let rule_steps = routing::rule_steps(&run.cached, &task.record).await?;
     let chain = batch.instance.middleware.chain(channel.transformations.iter().chain(rule_steps.iter().flatten()));
     // Taken before the claim, so that waiting for it does not eat the lease.
-    let thread = if chain.time_limit().is_zero() { None } else { batch.instance.timed_chains.acquire().await.ok() };
+    let permit = chain.admit(&channel.into()).await;
 
     let claim = &run.ports.clock.token();
     let claiming = Event::Claim { claim, lease: timeout + chain.time_limit() + LEASE_MARGIN };
@@ -54,7 +54,7 @@ pub async fn attempt(batch: &Batch<'_>, task: &Task, route: &Route, _place: Plac
         }
         Err(gone) => Err(Outcome::Halted(gone.clone())),
     };
-    drop(thread);
+    drop(permit);
 
     let now = run.now();
     let time_left = batch.deadline.since(now + WRITE_TIME / 2);

@@ -11,6 +11,8 @@ use rquickjs::{Coerced, Ctx, Value};
 use super::sandbox::{FILE, MEMORY_MIB, STACK_MIB, Sandbox, TIME};
 
 pub(super) const THROW: &str = "throw";
+/// Every kind of crash that a worker reports.
+pub(super) const KINDS: [&str; 5] = ["error", "memory", "stack", THROW, "timeout"];
 /// Leaves room for the line in a record's `last_error`.
 const MESSAGE_BYTES: usize = limits::ERROR_BYTES - 100;
 
@@ -43,7 +45,7 @@ impl Failure {
         let stack = stack.or_else(|| sandbox.prelude.get("lastStack").ok()).unwrap_or_default();
         let memory = format!("exceeded the memory limit of {MEMORY_MIB} MiB");
         let (kind, reason) = match text(&sandbox.ctx, thrown.clone()).as_deref() {
-            _ if timed_out => ("timeout", format!("exceeded the time limit of {}", Span(TIME))),
+            _ if timed_out => ("timeout", out_of_time()),
             // The engine throws null when there is no room even for an error.
             _ if thrown.is_null() => ("memory", format!("{memory}, or threw null")),
             Some(said) if said.starts_with("InternalError: out of memory") => ("memory", memory),
@@ -54,6 +56,10 @@ impl Failure {
         };
         crash(kind, reason, stack)
     }
+}
+
+pub(super) fn out_of_time() -> String {
+    format!("exceeded the time limit of {}", Span(TIME))
 }
 
 pub(super) fn crash(kind: &'static str, reason: String, mut stacktrace: String) -> Stop {

@@ -1,26 +1,31 @@
 //! One QuickJS engine for one run, with its limits and `halt`. QuickJS has no I/O unless the host adds it.
+//!
+//! Only a worker may call this: a run that passes its time limit can end the process.
 
 use std::{
     cell::{Cell, OnceCell},
     rc::Rc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use doorstep_core::middleware::Stop;
+use doorstep_core::middleware::{CHAIN_TIME_LIMIT, Stop};
 use rquickjs::{
     Coerced, Context, Ctx, Exception, Function, Object, Runtime, Value, context::EvalOptions, function::Opt,
 };
 
 use super::{
     failure::{self, Failure},
-    numbers,
+    numbers, os,
 };
 
-/// Half of the chain's limit, which leaves time to read the activity.
+/// CPU time. Half of the chain's limit, which leaves time to read the activity.
 pub(super) const TIME: Duration = Duration::from_secs(1);
+/// The engine looks at the limit only between steps of the script, and can then name the line. If it has not done so
+/// this much later, it is inside a built-in, and the kernel ends the process.
+const GRACE: Duration = Duration::from_millis(100);
 /// Eight scripts can run at once in a function of 512 MB.
 pub(super) const MEMORY_MIB: usize = 32;
-/// Half of a thread's stack. The rest is for our own frames, and for what the engine uses between its checks.
+/// Half of the engine thread's stack. The rest is for our own frames, and for what the engine uses between its checks.
 pub(super) const STACK_MIB: usize = 1;
 /// The name of the user's source in a stack trace.
 pub(super) const FILE: &str = "script";
@@ -37,13 +42,14 @@ pub(super) struct Sandbox<'a, 'js> {
 #[derive(Default)]
 struct Watch {
     halt: OnceCell<String>,
-    deadline: OnceCell<Instant>,
+    /// On the thread's CPU clock.
+    deadline: OnceCell<Duration>,
     timed_out: Cell<bool>,
 }
 
 impl Watch {
     fn interrupts(&self) -> bool {
-        self.timed_out.set(self.deadline.get().is_some_and(|deadline| Instant::now() >= *deadline));
+        self.timed_out.set(self.deadline.get().is_some_and(|deadline| os::cpu_time() >= *deadline));
         self.timed_out.get() || self.halt.get().is_some()
     }
 }
@@ -65,6 +71,8 @@ pub(super) fn run<T>(source: &str, work: impl Fn(&Sandbox) -> Result<T, Failure>
 
 fn run_once<T>(source: &str, traced: bool, work: &impl Fn(&Sandbox) -> Result<T, Failure>) -> Result<T, Stop> {
     let no_engine = |error| Stop::Retry(format!("could not start the script engine: {error}"));
+    // For reading the activity. `load` then sets the script's own.
+    os::end_after_cpu_time(Some(CHAIN_TIME_LIMIT));
     let watch = Rc::new(Watch::default());
     let runtime = Runtime::new().map_err(no_engine)?;
     runtime.set_memory_limit(MEMORY_MIB << 20);
@@ -76,6 +84,7 @@ fn run_once<T>(source: &str, traced: bool, work: &impl Fn(&Sandbox) -> Result<T,
         let sandbox = Sandbox { ctx, prelude, source, watch: &watch };
         work(&sandbox).map_err(|failure| failure.into_stop(&sandbox, watch.timed_out.get()))
     });
+    os::end_after_cpu_time(None);
     watch.halt.get().map_or(result, |reason| Err(Stop::Halt(reason.clone())))
 }
 
@@ -93,7 +102,8 @@ fn furnish<'js>(ctx: &Ctx<'js>, watch: Rc<Watch>, traced: bool) -> rquickjs::Res
 impl<'js> Sandbox<'_, 'js> {
     /// Starts the clock, runs the script's top level, and gives its `transform`.
     pub fn load(&self) -> Result<Function<'js>, Failure> {
-        self.watch.deadline.get_or_init(|| Instant::now() + TIME);
+        self.watch.deadline.get_or_init(|| os::cpu_time() + TIME);
+        os::end_after_cpu_time(Some(TIME + GRACE));
         let mut options = EvalOptions::default();
         options.filename = Some(FILE.into());
         self.ctx.eval_with_options::<Value, _>(self.source, options)?;

@@ -5,4 +5,5 @@ mod dead;
 mod first_steps;
 mod lifecycle;
 mod publish;
+mod runaway;
 mod stack;

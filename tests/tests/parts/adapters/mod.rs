@@ -10,6 +10,7 @@ mod requests;
 mod retry_after;
 mod secrets;
 mod sender;
+mod shortage;
 mod slack;
 mod sqs;
 mod tls;

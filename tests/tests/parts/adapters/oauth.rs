@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use super::{endpoint::*, sender::*};
 
 /// Issues `access-1`, `access-2` and so on.
-async fn issuer(expires_in: Value) -> Endpoint {
+pub async fn issuer(expires_in: Value) -> Endpoint {
     let issued = AtomicUsize::new(0);
     Endpoint::answering(move |_| {
         let token = format!("access-{}", issued.fetch_add(1, SeqCst) + 1);
@@ -25,7 +25,7 @@ async fn issuer(expires_in: Value) -> Endpoint {
     .await
 }
 
-fn protected(endpoint: &Endpoint, issuer: &Endpoint) -> Channel {
+pub fn protected(endpoint: &Endpoint, issuer: &Endpoint) -> Channel {
     let oauth2 = json!({"token_url": issuer.url("/t"), "client_id": "my:shop", "client_secret": "s3cret +é"});
     channel("webhook", json!({"url": endpoint.url("/in"), "oauth2": oauth2}))
 }

@@ -27,12 +27,20 @@ pub const SENT: Outcome = Outcome::Accepted { provider_id: None };
 
 /// Gives its scripted answers in turn, and 127.0.0.1 after them. An empty answer is a failure.
 #[derive(Default)]
-pub struct Names(pub Mutex<VecDeque<Vec<IpAddr>>>);
+pub struct Names {
+    pub answers: Mutex<VecDeque<Vec<IpAddr>>>,
+    /// How many more it can make before it is out of descriptors.
+    pub good_lookups: Mutex<Option<usize>>,
+}
 
 #[async_trait]
 impl Resolver for Names {
     async fn resolve(&self, _: &str) -> io::Result<Vec<IpAddr>> {
-        let addresses = self.0.lock().unwrap().pop_front().unwrap_or(vec![Ipv4Addr::LOCALHOST.into()]);
+        const EMFILE: i32 = 24;
+        if let Some(left) = &mut *self.good_lookups.lock().unwrap() {
+            *left = left.checked_sub(1).ok_or(io::Error::from_raw_os_error(EMFILE))?;
+        }
+        let addresses = self.answers.lock().unwrap().pop_front().unwrap_or(vec![Ipv4Addr::LOCALHOST.into()]);
         if addresses.is_empty() { Err(io::Error::other("no such name")) } else { Ok(addresses) }
     }
 }
@@ -64,7 +72,11 @@ impl Sender {
     }
 
     pub fn resolves_next(&self, addresses: &[&str]) {
-        self.names.0.lock().unwrap().push_back(addresses.iter().map(|address| address.parse().unwrap()).collect());
+        self.names
+            .answers
+            .lock()
+            .unwrap()
+            .push_back(addresses.iter().map(|address| address.parse().unwrap()).collect());
     }
 
     pub fn refusal(&self, channel: &Channel) -> String {

@@ -20,9 +20,9 @@ const VARIABLES: [(&str, &str); 2] = [
     ("DOORSTEP_ALLOWED_QUEUES", "arn:aws:sqs:eu-west-1:111122223333:shop-*, arn:aws:sqs:us-east-1:111122223333:audit"),
     ("DOORSTEP_INTAKE_QUEUE_URL", "https://sqs.eu-west-1.amazonaws.com/111122223333/shop-intake"),
 ];
-const ORDERS: &str = "https://sqs.eu-west-1.amazonaws.com/111122223333/shop-orders";
+pub const ORDERS: &str = "https://sqs.eu-west-1.amazonaws.com/111122223333/shop-orders";
 
-fn sender_to(sqs: &Endpoint) -> Sender {
+pub fn sender_to(sqs: &Endpoint) -> Sender {
     let config = SdkConfig::builder()
         .behavior_version(BehaviorVersion::latest())
         .http_client(Builder::new().build_http())
@@ -38,7 +38,7 @@ async fn accepting() -> Endpoint {
     Endpoint::always(reply(200, r#"{"MessageId":"219f8380"}"#)).await
 }
 
-fn queue(url: &str) -> Channel {
+pub fn queue(url: &str) -> Channel {
     channel("sqs", json!({"queue_url": url}))
 }
 
