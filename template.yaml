@@ -1407,6 +1407,7 @@ Resources:
             "title": "Held, deferred, swept and dropped", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
               ["Doorstep", "deliveries.held", "Stack", "${AWS::StackName}"],
               ["Doorstep", "deliveries.deferred", "Stack", "${AWS::StackName}"],
+              ["Doorstep", "deliveries.not_started", "Stack", "${AWS::StackName}"],
               ["Doorstep", "deliveries.swept", "Stack", "${AWS::StackName}"],
               ["Doorstep", "deliveries.duplicate", "Stack", "${AWS::StackName}"],
               ["Doorstep", "messages.unmatched", "Stack", "${AWS::StackName}"]]}},

@@ -117,6 +117,10 @@ impl Destinations for Adapters {
         channel.tracking.or(self.of(channel).ok().map(Adapter::tracking)).unwrap_or(Tracking::Status)
     }
 
+    fn request_limit(&self) -> usize {
+        request_limit()
+    }
+
     async fn send(&self, request: Request<'_>) -> Answer {
         let sent = match self.of(request.channel) {
             Ok(adapter) => adapter.send(&request).await.map_err(|fault| fault.under("config")),

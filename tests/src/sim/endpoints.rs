@@ -50,6 +50,11 @@ impl Reply {
         Self { retry_after: Some(retry_after), ..Self::status(429) }
     }
 
+    /// The request never starts, because the process is short of something.
+    pub fn not_started() -> Self {
+        Self::status(0).after(Duration::ZERO)
+    }
+
     pub fn after(self, after: Duration) -> Self {
         Self { after, ..self }
     }
@@ -84,6 +89,10 @@ impl Destinations for Link {
         channel.config.clone()
     }
 
+    fn request_limit(&self) -> usize {
+        self.request_limit
+    }
+
     async fn send(&self, request: Request<'_>) -> Answer {
         self.crash_point().await;
         let reply = {
@@ -94,6 +103,9 @@ impl Destinations for Link {
             let mut endpoint = state.endpoint.take();
             let reply = endpoint.as_mut().map_or(Reply::status(200), |endpoint| endpoint(&mut state, &seen));
             state.endpoint = endpoint;
+            if reply.status == 0 {
+                return Outcome::unavailable("Doorstep ran out of open files", Trouble::Local).into();
+            }
             state.note(|| format!("#{} requests {} {}: {reply:?}", self.id, seen.id, seen.body));
             let tracked = request.channel.tracking() != Tracking::Failures || self.role == Some("RetryRole");
             state.saw_request(&request, &reply, tracked);

@@ -35,6 +35,7 @@ pub(super) struct Link {
     pub id: u64,
     /// Its role in the template, if it is a function's instance and not an operator's.
     pub role: Option<&'static str>,
+    pub request_limit: usize,
     skew: Duration,
     dead: AtomicBool,
     crashed: Notify,
@@ -56,7 +57,8 @@ impl Instance {
             false => Duration::ZERO,
         };
         let (id, dead, crashed) = (state.tick, AtomicBool::new(false), Notify::new());
-        let link = Arc::new(Link { shared: shared.clone(), id, role, skew, dead, crashed });
+        let request_limit = state.setup.request_limit;
+        let link = Arc::new(Link { shared: shared.clone(), id, role, request_limit, skew, dead, crashed });
         let ports = Ports {
             deliveries: link.clone(),
             activities: link.clone(),

@@ -9,6 +9,7 @@ mod endpoints;
 mod faults;
 mod hand_offs;
 mod ledger;
+mod limiter;
 mod link;
 mod operators;
 mod policies;
@@ -26,6 +27,7 @@ pub use self::{
     endpoints::{Reply, Seen},
     faults::{Fault, Sabotage},
     ledger::{Invariant, Violation},
+    limiter::Limiter,
     queues::Posted,
     seed::{Verdict, run_seed},
     world::{Setup, World},

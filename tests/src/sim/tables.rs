@@ -203,7 +203,9 @@ impl Catalog for Link {
         let (call, kind, prefix) = (("catalog.list", kind), kind.to_string(), prefix.to_string());
         self.call(call, Access::Read, move |state| {
             let entries = state.tables.catalog.get(&kind).into_iter().flat_map(BTreeMap::values);
-            entries.filter(|entry| entry.key.starts_with(&prefix)).cloned().collect()
+            let entries: Vec<_> = entries.filter(|entry| entry.key.starts_with(&prefix)).cloned().collect();
+            state.spend("documents listed", entries.len());
+            entries
         })
         .await
     }

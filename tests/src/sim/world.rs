@@ -24,6 +24,8 @@ pub struct Setup {
     /// Instances of each function that run at once. With none, a test calls the handlers itself.
     pub workers: usize,
     pub batch: usize,
+    /// The requests that one instance can have under way.
+    pub request_limit: usize,
     pub visibility: Duration,
     /// Receives before SQS redrives a message.
     pub max_receives: u32,
@@ -42,6 +44,7 @@ impl Default for Setup {
             settings: Settings::default(),
             workers: 2,
             batch: 10,
+            request_limit: 400,
             visibility: Duration::from_secs(360),
             max_receives: 5,
             queue_lag: Duration::ZERO,
@@ -96,7 +99,11 @@ impl World {
 
     /// Puts a body on the intake queue, and answers the queue's id for it.
     pub fn publish(&self, body: impl Into<String>) -> String {
-        self.shared.lock().enqueue(Queue::Intake, body.into(), Duration::ZERO)
+        self.enqueue(Queue::Intake, body)
+    }
+
+    pub fn enqueue(&self, queue: Queue, body: impl Into<String>) -> String {
+        self.shared.lock().enqueue(queue, body.into(), Duration::ZERO)
     }
 
     /// Publishes an activity whose text is its id to a channel of the default tenant.

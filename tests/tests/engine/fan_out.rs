@@ -26,7 +26,7 @@ async fn a_message_to_a_thousand_channels_finishes_and_stores_its_activity_once(
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_batch_too_wide_to_hold_at_once_is_finished_in_rounds() {
+async fn a_batch_of_twelve_thousand_deliveries_is_finished_in_one_invocation() {
     let world = World::new(by_hand());
     let names = Vec::from_iter((0..1500).map(|n| format!("c{n}")));
     let channels = names.iter().map(|id| json!({"id": id, "tracking": "failures"}));

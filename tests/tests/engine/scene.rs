@@ -14,7 +14,7 @@ use doorstep_core::{
     gate::ChannelState,
     ids::{ChannelKey, DeliveryId},
     ops::{Filter, Remedy, View},
-    ports::Queue,
+    ports::{Entry, Queue},
     ticket::{Ticket, Wakes},
     time::Time,
 };
@@ -50,6 +50,21 @@ pub async fn set_up(setup: Setup, keys: &str) -> World {
 /// No function runs unless the test calls it.
 pub fn by_hand() -> Setup {
     Setup { workers: 0, ..Setup::default() }
+}
+
+/// Creates a channel for each name, with these keys.
+pub async fn add_channels(world: &World, names: &[String], keys: serde_json::Value) {
+    let mut channels = vec![keys; names.len()];
+    channels.iter_mut().zip(names).for_each(|(channel, name)| channel["id"] = name.as_str().into());
+    world.apply(&serde_json::json!({"channels": channels}).to_string()).await;
+}
+
+pub fn names(prefix: &str, count: usize) -> Vec<String> {
+    (0..count).map(|n| format!("{prefix}{n}")).collect()
+}
+
+pub async fn listed(world: &World, view: View, filter: &Filter) -> Vec<Summary> {
+    world.engine.list(view, filter, None).await.unwrap().take(usize::MAX).await.unwrap()
 }
 
 pub fn send_many(world: &World, count: usize) -> Vec<DeliveryId> {
@@ -113,5 +128,12 @@ pub async fn state(world: &World) -> ChannelState {
 }
 
 pub async fn dead_letters(world: &World) -> Vec<Summary> {
-    world.engine.list(View::DeadLetters, &Filter::default(), None).await.unwrap().take(usize::MAX).await.unwrap()
+    listed(world, View::DeadLetters, &Filter::default()).await
+}
+
+/// What format 1 stored for every name that a dead letter had, and never removed.
+pub async fn store_format_1_lane(world: &World, channel: &ChannelKey) {
+    let json = serde_json::json!({"channel": channel, "shards": 1}).to_string();
+    let entry = Entry { key: channel.to_string(), json, token: Default::default(), expires_at: None };
+    world.engine.ports.catalog.put("lane", &entry, None).await.unwrap();
 }

@@ -34,7 +34,7 @@ pub(crate) use self::{
     policy::RetryPolicy,
     record::{
         ActivityRef, Address, Arrival, Attempt, Attempted, Change, Context, Duty, Effect, Event, Facts, Filing, Lease,
-        Record, Refusal, Replay, RuleRef, SLOT_WAIT, State, duty, transition,
+        Record, Refusal, Replay, RuleRef, SLOT_WAIT, Slot, State, duty, transition,
     },
     rules::Rule,
     scope::Scope,

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Result,
-    domain::{Carrier, ChannelKey, DeliveryId, Event, Record, State, Status, Time, Token, with_causes},
+    domain::{Carrier, ChannelKey, Event, Record, State, Status, Time, Token, with_causes},
     store::{Count, Event as StatusEvent, Index, Listing, Ports, Summary, concurrently},
 };
 
@@ -95,13 +95,7 @@ async fn probe_or_release(run: &Run<'_>, gate: &mut Gate) -> Result<(Option<Time
             }
             candidates.len()
         }
-        None => {
-            let wave = held(run.ports, key, None, gate.wave_size()).await?;
-            let releases: Vec<_> = wave.iter().map(|held| release(run, &held.id)).collect();
-            concurrently(releases).await.into_iter().collect::<Result<Vec<_>>>()?;
-            gate.waves += u32::from(!wave.is_empty());
-            wave.len()
-        }
+        None => release_wave(run, gate).await?,
     };
     gate.empty_visits = if listed == 0 { gate.empty_visits + 1 } else { 0 };
     let next = if probe.is_some() { now + PROBE_LOST } else { now + WAVE_INTERVAL };
@@ -113,6 +107,20 @@ pub async fn held(ports: &Ports, key: &ChannelKey, after: Option<&str>, limit: u
     Listing::of_channel(ports, key, Status::Paused, false, after).await?.take(limit).await
 }
 
-async fn release(run: &Run<'_>, id: &DeliveryId) -> Result<bool> {
-    Ok(shell::apply(run, shell::read(run.ports, id).await?, Event::Release).await?.is_ok())
+/// Answers how many it found held.
+async fn release_wave(run: &Run<'_>, gate: &mut Gate) -> Result<usize> {
+    let paced = gate.pace.next_wave();
+    let wave = held(run.ports, &gate.channel, None, paced.map_or(gate.wave_size(), |wave| wave.size)).await?;
+    let now = run.now();
+    let release = async |(n, held): (usize, &Summary)| {
+        let slot = paced.map(|wave| now + WAVE_INTERVAL * u32::from(wave.spaced) * n as u32 / wave.size as u32);
+        Ok(shell::apply(run, shell::read(run.ports, &held.id).await?, Event::Release { slot }).await?.is_ok())
+    };
+    let results = concurrently(wave.iter().enumerate().map(&release).collect()).await;
+    let released = results.into_iter().map(|result: Result<bool>| result.map(usize::from)).sum::<Result<_>>()?;
+    match paced {
+        Some(_) => gate.pace.released(released),
+        None => gate.waves += u32::from(!wave.is_empty()),
+    }
+    Ok(wave.len())
 }

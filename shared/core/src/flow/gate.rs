@@ -4,6 +4,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::pace::{LARGEST_WAVE, Pace};
 pub use crate::domain::status::{ChannelChange as Change, News};
 use crate::{
     domain::{Carrier, ChannelKey, Time, Token},
@@ -20,6 +21,8 @@ pub struct Gate {
     pub circuit: Option<OpenCircuit>,
     /// Set by a 429 with `Retry-After`.
     pub not_before: Option<Time>,
+    #[serde(default)]
+    pub pace: Pace,
     /// The next look at the held deliveries. One ticket for the whole channel wakes it.
     pub visit: Option<Visit>,
     /// How many waves of the backlog have gone since the gate was last shut.
@@ -92,6 +95,11 @@ impl Gate {
         self.pause.is_some() || self.circuit.is_some() || self.not_before.is_some_and(|at| now < at)
     }
 
+    /// While the channel is paced, only a delivery that has a slot passes.
+    pub fn holds(&self, now: Time, has_slot: bool) -> bool {
+        self.is_shut(now) || (self.pace.active && !has_slot)
+    }
+
     /// Whether a delivery that has just been held could be missed by the visits.
     pub fn is_unattended(&self) -> bool {
         self.pause.is_none() && (self.visit.is_none() || self.empty_visits > 0)
@@ -108,7 +116,7 @@ impl Gate {
     /// An operator's word that the endpoint is ready, which also overrules the breaker and a `Retry-After`.
     pub fn resume(&mut self, why: &str, now: Time) -> bool {
         let resumed = self.pause.take().is_some() && self.tell(Change::Resumed, why, now);
-        resumed | self.close(why, now) | self.not_before.take().is_some()
+        resumed | self.close(why, now) | self.not_before.take().is_some() | std::mem::take(&mut self.pace).active
     }
 
     pub fn open(&mut self, why: &str, probe_at: Time, now: Time) -> bool {
@@ -133,7 +141,7 @@ impl Gate {
         if later {
             (self.not_before, self.waves) = (Some(until), 0);
         }
-        later
+        later | self.pace.refused()
     }
 
     fn tell(&mut self, change: Change, why: &str, at: Time) -> bool {
@@ -151,7 +159,7 @@ impl Gate {
 
     /// How many held deliveries the next second releases: 10, and twice as many each second up to 500.
     pub fn wave_size(&self) -> usize {
-        (10 << self.waves.min(6)).min(500)
+        (10 << self.waves.min(6)).min(LARGEST_WAVE)
     }
 
     pub fn health(&self, now: Time) -> Health {
@@ -159,7 +167,10 @@ impl Gate {
         match (&self.pause, &self.circuit, self.not_before) {
             (Some(pause), ..) => health(ChannelState::Paused, &pause.why, Some(pause.since), None),
             (_, Some(open), _) => health(ChannelState::Open, &open.why, Some(open.since), self.opens_at(now)),
-            (.., Some(at)) if now < at => health(ChannelState::Throttled, "HTTP 429 with Retry-After", None, Some(at)),
+            (.., until) if self.holds(now, false) => {
+                let why = format!("HTTP 429 with Retry-After; paced at {} a second", self.pace.size.max(1));
+                health(ChannelState::Throttled, &why, None, until.filter(|until| now < *until))
+            }
             _ => Health::default(),
         }
     }

@@ -1,6 +1,6 @@
 //! One process: its ports, its settings, and what it remembers between batches. No promise needs that memory.
 
-use super::{cache::Caches, slots::Timelines, streak::Streaks};
+use super::{cache::Caches, places::Places, slots::Timelines, streak::Streaks};
 use crate::{
     domain::{Channel, RetryPolicy, Settings, Time},
     middleware::Registry,
@@ -12,6 +12,7 @@ pub struct Instance {
     pub settings: Settings,
     pub middleware: Registry,
     pub(crate) caches: Caches,
+    pub(crate) places: Places,
     pub(crate) streaks: Streaks,
     pub(crate) timelines: Timelines,
     /// Held by a delivery that has been present at two crashes in a row.
@@ -21,7 +22,8 @@ pub struct Instance {
 impl Instance {
     pub fn new(ports: Ports, settings: Settings, middleware: Registry) -> Self {
         let (caches, streaks, timelines, isolation) = Default::default();
-        Self { ports, settings, middleware, caches, streaks, timelines, isolation }
+        let places = Places::new(ports.destinations.request_limit());
+        Self { ports, settings, middleware, caches, places, streaks, timelines, isolation }
     }
 
     pub fn now(&self) -> Time {

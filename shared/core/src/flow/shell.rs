@@ -95,7 +95,7 @@ pub async fn hand_off(run: &Run<'_>, Change { record, effects }: &Change, queue_
             }
             Effect::Notice => wake(Queue::DeadLetter, Duration::ZERO).await?,
             Effect::RecheckGate if Box::pin(keeps_holding(run, record)).await? => {}
-            Effect::RecheckGate => drop(then(Event::Release).await?),
+            Effect::RecheckGate => drop(then(Event::Release { slot: None }).await?),
             Effect::LinkProviderId if Box::pin(link(run, record)).await? => break,
             Effect::LinkProviderId => {}
             Effect::Announce => Box::pin(announce_end(run, record)).await?,
@@ -127,7 +127,7 @@ pub async fn announce_end(run: &Run<'_>, record: &Record) -> Result<()> {
 async fn keeps_holding(run: &Run<'_>, held: &Record) -> Result<bool> {
     let key = held.address.key();
     let gate = run.cached.gate(&key, Fresh::Now).await?;
-    let shut = gate.is_shut(run.now());
+    let shut = gate.holds(run.now(), false);
     if shut && gate.is_unattended() {
         visits::change_gate(run, &key, |gate| gate.is_unattended()).await?;
     }

@@ -66,5 +66,5 @@ impl Streaks {
 }
 
 pub fn is_failure(outcome: &Outcome) -> bool {
-    matches!(outcome, Outcome::Unavailable { trouble, .. } if *trouble != Trouble::Middleware)
+    matches!(outcome, Outcome::Unavailable { trouble: Trouble::Endpoint | Trouble::TimedOut | Trouble::Throttled, .. })
 }

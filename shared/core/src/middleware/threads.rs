@@ -16,7 +16,10 @@ use super::{
     ChannelInfo,
     contain::{self, Panic},
 };
-use crate::{domain::ChannelKey, store::{lock, ports::Clock}};
+use crate::{
+    domain::ChannelKey,
+    store::{lock, ports::Clock},
+};
 
 const LEFT_PER_TYPE: usize = 32;
 const LEFT_PER_CHANNEL: usize = 8;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::domain::{Carrier, ChannelKey, DeliveryId, Facts, Lease, Receipt, Record, Time, Token, record};
+use crate::domain::{Carrier, ChannelKey, DeliveryId, Facts, Lease, Receipt, Record, Slot, Time, Token, record};
 pub use crate::domain::{
     record::{ActivityRef, Attempt, Filing, Replay, RuleRef, Stage},
     status::{Reason, Status},
@@ -54,6 +54,7 @@ fn is_zero<N: Default + PartialEq>(number: &N) -> bool {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
+    /// The slot is a rate limit's interval in microseconds, or 0 for a place in a paced wave.
     Waiting {
         due_at: Time,
         slot: Option<i64>,
@@ -111,7 +112,11 @@ impl Delivery {
 
     fn state(&self) -> record::State {
         match self.detail.state.clone() {
-            State::Waiting { due_at, slot } => record::State::Waiting { due_at, slot },
+            State::Waiting { due_at, slot } => {
+                let slot =
+                    slot.map(|interval_us| if interval_us == 0 { Slot::Pace } else { Slot::Limit { interval_us } });
+                record::State::Waiting { due_at, slot }
+            }
             State::Sending { claim, lease_until: until, receipt } => match self.detail.activity.kept_until {
                 None => record::State::FirstClaim(Lease { claim, until, receipt }),
                 Some(_) => record::State::Sending(Lease { claim, until, receipt }),
@@ -174,7 +179,10 @@ impl From<Delivery> for Record {
 impl From<&Record> for Delivery {
     fn from(record: &Record) -> Self {
         let state = match record.state().clone() {
-            record::State::Waiting { due_at, slot } => State::Waiting { due_at, slot },
+            record::State::Waiting { due_at, slot } => {
+                let slot = slot.map(|slot| if let Slot::Limit { interval_us } = slot { interval_us } else { 0 });
+                State::Waiting { due_at, slot }
+            }
             record::State::FirstClaim(lease) | record::State::Sending(lease) => {
                 State::Sending { claim: lease.claim, lease_until: lease.until, receipt: lease.receipt }
             }

@@ -14,6 +14,8 @@ pub enum Count {
     Held,
     /// Put off by a rate limit or a deadline, with no attempt used.
     Deferred,
+    /// Our own process could not start the request.
+    NotStarted,
     Duplicate,
     Swept,
     DeadLettered,
@@ -39,6 +41,7 @@ impl Count {
             Retried,
             Held,
             Deferred,
+            NotStarted,
             Duplicate,
             Swept,
             DeadLettered,

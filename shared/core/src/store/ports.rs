@@ -166,6 +166,10 @@ pub trait Destinations: Send + Sync {
     fn tracking(&self, channel: &Channel) -> Tracking {
         channel.tracking()
     }
+    /// How many requests this process can have under way.
+    fn request_limit(&self) -> usize {
+        400
+    }
     /// Ends within the request's timeout.
     async fn send(&self, request: Request<'_>) -> Answer;
 }

@@ -1,14 +1,6 @@
 //! Whether a delivery may be attempted now. Being put off uses no attempt.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
-};
-
-use tokio::sync::SemaphorePermit;
+use std::{sync::Arc, time::Duration};
 
 use super::{
     batch::Batch,
@@ -16,92 +8,115 @@ use super::{
 };
 use crate::{
     Result,
-    domain::{Address, Channel, ChannelKey, Event, Rate, RetryPolicy, SLOT_WAIT, State},
-    flow::{Fresh, Run, slots},
+    domain::{Address, Channel, ChannelKey, Event, Rate, RetryPolicy, SLOT_WAIT, Slot},
+    flow::{
+        Fresh, Run,
+        places::{Place, Window},
+        slots,
+    },
     middleware::CHAIN_TIME_LIMIT,
     store::Count,
 };
 
 /// Time before the deadline for the claim and the record.
 pub const WRITE_TIME: Duration = Duration::from_secs(2);
-/// A large activity takes one more place for each of these, which bounds the memory of a wide fan-out.
-const BYTES_PER_PLACE: usize = 128 * 1024;
-
-pub type Place<'a> = Option<SemaphorePermit<'a>>;
 
 /// A channel as one batch uses it.
 pub struct Route {
     pub channel: Arc<Channel>,
     pub key: ChannelKey,
     pub policy: RetryPolicy,
-    /// A request timed out. Those still waiting go to the retry queue, so that the batch pays for one timeout.
-    pub hung: AtomicBool,
+    pub window: Arc<Window>,
 }
 
 /// Reads the channel once for all of its deliveries, and gives them their slots. `None` if there is no such channel.
-pub async fn open_route(batch: &Batch<'_>, address: &Address, queue: &mut [Queued]) -> Result<Option<Route>> {
+pub async fn open_route(
+    batch: &Batch<'_>,
+    address: &Address,
+    share: usize,
+    queue: &mut [Queued],
+) -> Result<Option<Route>> {
     let Address::Channel(key) = address else { return Ok(None) };
     let _turn = batch.turns.acquire().await;
     let Some(channel) = batch.run.cached.channel(key).await? else { return Ok(None) };
-    if let Some(rate) = channel.rate_limit
-        && !is_shut(&batch.run, key).await?
-    {
-        reserve_slots(batch, key, rate, queue).await?;
+    match channel.rate_limit {
+        Some(rate) => reserve_slots(batch, key, rate, queue).await?,
+        None => queue.iter_mut().for_each(|queued| queued.slot = queued.source.slot().map(|(at, _)| at)),
     }
-    Ok(Some(Route { policy: batch.instance.policy(&channel), channel, key: key.clone(), hung: AtomicBool::new(false) }))
+    let bytes = queue.iter().map(|queued| queued.source.bytes()).max().unwrap_or_default();
+    let window = batch.instance.places.window(key, share, bytes);
+    Ok(Some(Route { policy: batch.instance.policy(&channel), channel, key: key.clone(), window }))
 }
 
-async fn is_shut(run: &Run<'_>, key: &ChannelKey) -> Result<bool> {
-    Ok(run.cached.gate(key, Fresh::Enough).await?.is_shut(run.now())
-        && run.cached.gate(key, Fresh::ThisBatch).await?.is_shut(run.now()))
+async fn is_held(run: &Run<'_>, key: &ChannelKey, has_slot: bool) -> Result<bool> {
+    Ok(run.cached.gate(key, Fresh::Enough).await?.holds(run.now(), has_slot)
+        && run.cached.gate(key, Fresh::ThisBatch).await?.holds(run.now(), has_slot))
 }
 
 /// Reserves a slot for every delivery that needs one and does not hold a good one.
 async fn reserve_slots(batch: &Batch<'_>, key: &ChannelKey, rate: Rate, queue: &mut [Queued]) -> Result<()> {
-    let (mut wanting, now) = (Vec::new(), batch.run.now());
+    let (mut wanting, current) = (Vec::new(), Slot::Limit { interval_us: rate.interval_us() });
     for queued in queue {
-        match &queued.source.origin {
-            Origin::Probe(_) | Origin::Intake { failure: Some(_), .. } => {}
-            Origin::Intake { .. } => wanting.push(queued),
-            Origin::Ticket { record, .. } => match *record.state() {
-                State::Waiting { due_at, slot }
-                    if slot == Some(rate.interval_us()) && !slots::missed(due_at, rate, now) =>
-                {
-                    queued.slot = Some(due_at)
-                }
-                _ => wanting.push(queued),
-            },
+        match (&queued.source.origin, queued.source.slot()) {
+            (Origin::Probe(_) | Origin::Intake { failure: Some(_), .. }, _) => {}
+            (_, Some((at, slot))) if slot == current && !slots::missed(at, rate, batch.run.now()) => {
+                queued.slot = Some(at)
+            }
+            (_, slot) if is_held(&batch.run, key, slot.is_some()).await? => {}
+            _ => wanting.push(queued),
         }
     }
     if !wanting.is_empty() {
-        let slots = batch.instance.timelines.reserve(&*batch.run.ports.catalog, key, rate, wanting.len(), now).await?;
+        let (catalog, now) = (&*batch.run.ports.catalog, batch.run.now());
+        let slots = batch.instance.timelines.reserve(catalog, key, rate, wanting.len(), now).await?;
         wanting.into_iter().zip(slots).for_each(|(queued, slot)| queued.slot = Some(slot));
     }
     Ok(())
 }
 
 /// Waits for a slot that is near, and then for a place. The inner error is the event that puts the delivery off.
-pub async fn admit<'a>(batch: &'a Batch<'_>, task: &Task, route: &Route) -> Result<Result<Place<'a>, Event<'static>>> {
-    let (run, slot) = (&batch.run, task.queued.slot);
-    let near = slot.filter(|slot| *slot <= run.now() + SLOT_WAIT);
-    batch.sleep_until(near.unwrap_or_default()).await;
-    let place = batch.places.acquire_many((1 + task.record.activity.bytes / BYTES_PER_PLACE) as u32).await.ok();
-    if task.queued.source.is_probe() {
-        return Ok(Ok(place));
+pub async fn admit<'a>(
+    batch: &'a Batch<'_>,
+    task: &Task,
+    route: &'a Route,
+) -> Result<Result<Place<'a>, Event<'static>>> {
+    let (run, source, places) = (&batch.run, &task.queued.source, &batch.instance.places);
+    batch.sleep_until(task.queued.slot.filter(|slot| *slot <= run.now() + SLOT_WAIT).unwrap_or_default()).await;
+    if places.is_crowded(&route.window)
+        && let Some(event) = put_off(batch, task, route).await?
+    {
+        return Ok(Err(event));
     }
-    if is_shut(run, &route.key).await? {
+    // On a stack, `retry` has places of its own. It has nowhere to pass a delivery on to.
+    let impatient = matches!(source.origin, Origin::Intake { .. }).then_some(&*run.ports.clock);
+    let place = places.take((!source.is_probe()).then_some(&*route.window), source.bytes(), impatient).await;
+    Ok(match put_off(batch, task, route).await? {
+        Some(event) => Err(event),
+        None => Ok(place.expect("only a closed window gives no place, and that puts the delivery off")),
+    })
+}
+
+/// Why the delivery may not start at this moment.
+pub async fn put_off(batch: &Batch<'_>, task: &Task, route: &Route) -> Result<Option<Event<'static>>> {
+    let (run, source) = (&batch.run, &task.queued.source);
+    if source.is_probe() {
+        return Ok(None);
+    }
+    if is_held(run, &route.key, source.slot().is_some()).await? {
         run.count(Count::Held);
-        return Ok(Err(Event::Hold { longest: route.channel.max_hold.0 }));
+        return Ok(Some(Event::Hold { longest: route.channel.max_hold.0 }));
     }
     let now = run.now();
-    let (until, slot) = match (route.channel.rate_limit, slot) {
-        (Some(rate), Some(slot)) if slot > now + slots::TOLERANCE => (slot, Some(rate.interval_us())),
+    let (until, slot) = match (route.channel.rate_limit, task.queued.slot) {
+        (Some(rate), Some(slot)) if slot > now + slots::TOLERANCE => {
+            (slot, Some(Slot::Limit { interval_us: rate.interval_us() }))
+        }
         (Some(rate), slot) if slot.is_none_or(|slot| slots::missed(slot, rate, now)) => (now, None),
-        _ if route.hung.load(Ordering::Relaxed) || !has_time_for(batch, route) => (now, None),
-        _ => return Ok(Ok(place)),
+        _ if route.window.is_closed() || !has_time_for(batch, route) => (now, None),
+        _ => return Ok(None),
     };
     run.count(Count::Deferred);
-    Ok(Err(Event::Snooze { until, slot }))
+    Ok(Some(Event::Snooze { until, slot }))
 }
 
 /// A function whose timeout is too short for the channel still makes progress, on shortened requests.

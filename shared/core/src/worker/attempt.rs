@@ -1,19 +1,17 @@
 //! One attempt: claim, transform, send, record.
 
-use std::{sync::atomic::Ordering, time::Duration};
+use std::time::Duration;
 
 use super::{
-    admit::{Place, Route, WRITE_TIME},
+    admit::{self, Route, WRITE_TIME},
     batch::Batch,
     report,
     task::Task,
 };
 use crate::{
     Result,
-    domain::{
-        Activity, Attempted, Event, Outcome, Reason, Record, State, Token, Tracking, Trouble, transition, with_causes,
-    },
-    flow::{Failure, Saved, breaker, routing},
+    domain::{Activity, Attempted, Event, Outcome, Reason, Record, State, Token, Tracking, transition, with_causes},
+    flow::{Failure, Saved, breaker, places::Place, routing},
     store::{Count, Request},
 };
 
@@ -21,9 +19,12 @@ use crate::{
 const LEASE_MARGIN: Duration = Duration::from_secs(5);
 /// The part of that margin which must be left when the request starts. It is what workers' clocks may differ by.
 const CLOCK_SKEW: Duration = Duration::from_secs(2);
+/// Under a rate limit, a claim that takes longer has missed its slot.
+const SLOWEST_CLAIM: Duration = Duration::from_secs(1);
 
 pub async fn attempt(batch: &Batch<'_>, task: &Task, route: &Route, _place: Place<'_>) -> Result<Saved> {
     let (run, channel, timeout) = (&batch.run, &*route.channel, route.policy.timeout());
+    let mut admitted = run.now();
     let Some(text) = task.queued.source.payload.load(&*run.ports.activities, &task.record).await? else {
         let gone = Event::Fail { reason: Reason::Expired, why: Some("the activity is no longer stored") };
         return batch.write(task, &task.record, gone).await;
@@ -32,6 +33,13 @@ pub async fn attempt(batch: &Batch<'_>, task: &Task, route: &Route, _place: Plac
     let chain = batch.instance.middleware.chain(channel.transformations.iter().chain(rule_steps.iter().flatten()));
     // Taken before the claim, so that waiting for it does not eat the lease.
     let permit = chain.admit(&channel.into()).await;
+    if !chain.time_limit().is_zero() {
+        if let Some(event) = admit::put_off(batch, task, route).await? {
+            drop(permit);
+            return batch.write(task, &task.record, event).await;
+        }
+        admitted = run.now();
+    }
 
     let claim = &run.ports.clock.token();
     let claiming = Event::Claim { claim, lease: timeout + chain.time_limit() + LEASE_MARGIN };
@@ -59,8 +67,10 @@ pub async fn attempt(batch: &Batch<'_>, task: &Task, route: &Route, _place: Plac
     let now = run.now();
     let time_left = batch.deadline.since(now + WRITE_TIME / 2);
     let leased = claimed.lease().is_some_and(|lease| now + timeout + CLOCK_SKEW <= lease.until);
-    if transformed.is_ok() && (!leased || time_left < timeout.min(WRITE_TIME / 2)) {
-        // The request could outlive the lease or the invocation. None was made, so the attempt is given back.
+    let late = channel.rate_limit.and(task.queued.slot).is_some() && started.since(admitted) > SLOWEST_CLAIM;
+    let unwelcome = late || (route.window.is_closed() && !task.queued.source.is_probe());
+    if transformed.is_ok() && (unwelcome || !leased || time_left < timeout.min(WRITE_TIME / 2)) {
+        // The endpoint is not ready for the request, or it could outlive the lease or the invocation.
         run.count(Count::Deferred);
         return record(batch, task, claimed, claim, Event::GiveBack { claim }).await;
     }
@@ -70,9 +80,7 @@ pub async fn attempt(batch: &Batch<'_>, task: &Task, route: &Route, _place: Plac
         Ok(activity) => run.ports.destinations.send(Request { id, channel, activity, policy, timeout, now }).await,
         Err(outcome) => outcome.clone().into(),
     };
-    if matches!(answer.outcome, Outcome::Unavailable { trouble: Trouble::TimedOut, .. }) {
-        route.hung.store(true, Ordering::Relaxed);
-    }
+    batch.instance.places.note(&route.key, &route.window, &answer.outcome);
 
     let chance = f64::from(u32::from_le_bytes(run.ports.clock.random())) / 2f64.powi(32);
     let attempted = &Attempted { answer, policy, tracking: channel.tracking(), started, ended: run.now(), chance };

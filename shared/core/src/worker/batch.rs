@@ -24,7 +24,6 @@ pub struct Batch<'a> {
     pub deadline: Time,
     /// A delivery holds one while it calls the tables or the queues.
     pub turns: Semaphore,
-    pub places: Semaphore,
     /// For each message, the pieces of work that are not done.
     unfinished: Mutex<Vec<usize>>,
 }
@@ -32,15 +31,7 @@ pub struct Batch<'a> {
 impl<'a> Batch<'a> {
     pub fn new(instance: &'a Instance, run: Run<'a>, deadline: Time) -> Self {
         let (started, turns) = (run.now(), Semaphore::new(CALLS_AT_ONCE));
-        Self {
-            instance,
-            run,
-            started,
-            deadline: deadline - WRAP_UP,
-            turns,
-            places: Semaphore::new(200),
-            unfinished: Mutex::default(),
-        }
+        Self { instance, run, started, deadline: deadline - WRAP_UP, turns, unfinished: Mutex::default() }
     }
 
     /// Runs `work` until it ends or the deadline comes, and answers the ids of the messages that are not finished.

@@ -17,11 +17,10 @@ use super::{
 };
 use crate::{
     domain::{Address, SLOT_WAIT},
+    flow::places::BATCH_WIDTH,
     store::Count,
 };
 
-/// One channel's deliveries that a batch has under way.
-const CHANNEL_WIDTH: usize = 32;
 /// After one crash, this is how long a delivery runs alone before the next starts. It covers the chain, where a payload
 /// can kill the process, without making a slow endpoint's deliveries wait for each other.
 const HEAD_START: Duration = Duration::from_millis(250);
@@ -29,15 +28,16 @@ const HEAD_START: Duration = Duration::from_millis(250);
 type Suspect = (Box<Task>, Option<Arc<Route>>);
 
 pub async fn deliver(batch: &Batch<'_>, work: Work) {
-    let channels: Vec<_> = work.into_iter().map(|(address, queue)| deliver_to(batch, address, queue)).collect();
+    let share = batch.instance.places.share(work.len());
+    let channels: Vec<_> = work.into_iter().map(|(address, queue)| deliver_to(batch, address, share, queue)).collect();
     let suspects = join_all(channels).await.into_iter().flatten().collect();
     Box::pin(deliver_apart(batch, suspects)).await;
 }
 
 /// Answers the tasks that must run apart.
-async fn deliver_to(batch: &Batch<'_>, address: Address, queue: Vec<Queued>) -> Vec<Suspect> {
+async fn deliver_to(batch: &Batch<'_>, address: Address, share: usize, queue: Vec<Queued>) -> Vec<Suspect> {
     let mut queue = merge_copies(batch, queue);
-    let route = match Box::pin(admit::open_route(batch, &address, &mut queue)).await {
+    let route = match Box::pin(admit::open_route(batch, &address, share, &mut queue)).await {
         Ok(route) => route.map(Arc::new),
         Err(error) => {
             batch.end_work([], &address.key().to_string(), Err(error));
@@ -47,16 +47,24 @@ async fn deliver_to(batch: &Batch<'_>, address: Address, queue: Vec<Queued>) -> 
     // Those that only need a ticket do not queue behind those that wait here for their slots.
     let near = batch.run.now() + SLOT_WAIT;
     let (later, soon) = queue.into_iter().partition(|queued| queued.slot > Some(near));
-    let run = |queue| run_queue(batch, &address, route.as_deref(), queue);
+    let run = |queue| run_queue(batch, &address, route.as_deref(), share, queue);
     let (soon, later) = join(run(soon), run(later)).await;
     soon.into_iter().chain(later).map(|task| (task, route.clone())).collect()
 }
 
-async fn run_queue(batch: &Batch<'_>, address: &Address, route: Option<&Route>, queue: Vec<Queued>) -> Vec<Box<Task>> {
+async fn run_queue(
+    batch: &Batch<'_>,
+    address: &Address,
+    route: Option<&Route>,
+    share: usize,
+    queue: Vec<Queued>,
+) -> Vec<Box<Task>> {
     let (mut queue, mut running, mut suspects) = (queue.into_iter(), FuturesUnordered::new(), Vec::new());
     let shards = route.map_or(1, |route| route.channel.index_shards);
     loop {
-        for queued in queue.by_ref().take(CHANNEL_WIDTH - running.len()) {
+        // A task is large, so none is made long before it can have a place.
+        let width = route.map_or(share, |route| route.window.width().clamp(share, BATCH_WIDTH));
+        for queued in queue.by_ref().take(width - running.len()) {
             let task = Box::new(Task::start(queued, address, shards, &batch.run.context(None)));
             running.push(carry(batch, task, route, false));
         }

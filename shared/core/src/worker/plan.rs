@@ -14,34 +14,21 @@ use crate::{
     store::{Count, Incoming, concurrently, lock},
 };
 
-/// A batch that fans out further is taken in rounds of this many, which bounds its memory.
-const DELIVERIES_AT_ONCE: usize = 10_000;
-
 /// Each message is given with its place in the batch. With a `failure`, none is attempted.
-pub async fn deliver_messages(batch: &Batch<'_>, mut messages: Vec<(usize, &Incoming)>, failure: Option<Failure>) {
-    while !messages.is_empty() {
-        let round = Mutex::new((0, Work::new()));
-        let add = async |&(n, message): &(usize, &Incoming)| {
-            let planned = plan(&batch.run, n, message, failure.clone()).await;
-            let (size, work) = &mut *lock(&round);
-            if *size >= DELIVERIES_AT_ONCE {
-                return false;
+pub async fn deliver_messages(batch: &Batch<'_>, messages: Vec<(usize, &Incoming)>, failure: Option<Failure>) {
+    let work = Mutex::new(Work::new());
+    let add = async |&(n, message): &(usize, &Incoming)| {
+        let planned = plan(&batch.run, n, message, failure.clone()).await.map(|planned| {
+            for (address, queued) in planned {
+                batch.add_work(n);
+                lock(&work).entry(address).or_default().push(queued);
             }
-            let planned = planned.map(|planned| {
-                for (address, queued) in planned {
-                    batch.add_work(n);
-                    work.entry(address).or_default().push(queued);
-                    *size += 1;
-                }
-            });
-            batch.end_work([n], &message.id, planned);
-            true
-        };
-        let mut added = concurrently(messages.iter().map(&add).collect()).await.into_iter();
-        messages.retain(|_| added.next() == Some(false));
-        let work = std::mem::take(&mut lock(&round).1);
-        deliver(batch, work).await;
-    }
+        });
+        batch.end_work([n], &message.id, planned);
+    };
+    concurrently(messages.iter().map(&add).collect()).await;
+    let work = std::mem::take(&mut *lock(&work));
+    deliver(batch, work).await;
 }
 
 async fn plan(

@@ -1,7 +1,7 @@
 //! The log lines and metrics of an attempt.
 
 use crate::{
-    domain::{Activity, Attempted, ChannelKey, Outcome, Record, Time, one_line},
+    domain::{Activity, Attempted, ChannelKey, Outcome, Record, Time, Trouble, one_line},
     flow::Run,
     middleware::Transformed,
     store::{Count, Timing},
@@ -35,7 +35,13 @@ pub fn chain(run: &Run<'_>, record: &Record, done: Transformed) -> Result<Activi
 
 pub fn attempt(run: &Run<'_>, claimed: &Record, attempted: &Attempted, due_since: Option<Time>) {
     let &Attempted { answer, policy, started, ended, .. } = attempted;
+    let ChannelKey { tenant, channel } = claimed.address.key();
     let (outcome, count) = match answer.outcome {
+        Outcome::Unavailable { trouble: Trouble::Local, .. } => {
+            let (delivery_id, error) = (&claimed.id.0, answer.outcome.error());
+            tracing::error!(event = "deliveries.not_started", delivery_id, tenant, channel, error);
+            return run.count(Count::NotStarted);
+        }
         Outcome::Accepted { .. } => ("sent", Some(Count::Sent)),
         Outcome::Unavailable { .. } if policy.exhausted(claimed.attempts) => ("exhausted", None),
         Outcome::Unavailable { .. } => ("retry", Some(Count::Retried)),
@@ -45,7 +51,6 @@ pub fn attempt(run: &Run<'_>, claimed: &Record, attempted: &Attempted, due_since
     count.inspect(|&count| run.count(count));
     run.time(Timing::Attempt, ended.since(started));
     due_since.inspect(|&due| run.time(Timing::Lag, started.since(due)));
-    let ChannelKey { tenant, channel } = claimed.address.key();
     tracing::info!(
         event = "attempt",
         delivery_id = claimed.id.0,

@@ -60,7 +60,7 @@ async fn sweep_record(batch: &Batch<'_>, id: DeliveryId) -> Result<bool> {
         State::Held { .. } => {
             let health = run.cached.gate(&record.address.key(), Fresh::ThisBatch).await?.health(now);
             why = health.why.map(|why| format!("held for longer than the channel's max_hold: {why}"));
-            why.as_deref().map_or(Event::Release, |why| Event::Expire { why })
+            why.as_deref().map_or(Event::Release { slot: None }, |why| Event::Expire { why })
         }
         _ => Event::Check,
     };

@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use crate::{
     domain::{
-        ActivityRef, Address, Arrival, Carrier, Context, DeliveryId, Event, Reason, Record, RuleRef, Time, transition,
+        ActivityRef, Address, Arrival, Carrier, Context, DeliveryId, Event, Reason, Record, RuleRef, Slot, State, Time,
+        transition,
     },
     flow::Payload,
 };
@@ -48,7 +49,7 @@ pub struct Queued {
     /// Other copies of the message in this batch. They share the delivery, and the record may name any of them.
     pub copies: Vec<Arc<Source>>,
     pub rule: Option<Arc<RuleRef>>,
-    /// Its place under the channel's rate limit.
+    /// Its moment under the channel's rate limit or pace.
     pub slot: Option<Time>,
 }
 
@@ -65,6 +66,20 @@ impl Source {
     pub fn new(message: usize, queue_id: &str, origin: Origin) -> Self {
         let (carrier, payload) = (Carrier::of(queue_id), Payload::default());
         Self { message, carrier, origin, payload, due_since: None, queue_lag: Duration::ZERO }
+    }
+
+    /// The size of its activity.
+    pub fn bytes(&self) -> usize {
+        match &self.origin {
+            Origin::Intake { activity, .. } => activity.bytes,
+            Origin::Ticket { record, .. } | Origin::Probe(record) => record.activity.bytes,
+        }
+    }
+
+    /// The slot that its ticket came for.
+    pub fn slot(&self) -> Option<(Time, Slot)> {
+        let Origin::Ticket { record, .. } = &self.origin else { return None };
+        if let State::Waiting { due_at, slot } = *record.state() { Some((due_at, slot?)) } else { None }
     }
 
     pub fn is_probe(&self) -> bool {

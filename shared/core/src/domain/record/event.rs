@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{ActivityRef, Address, Filing, RuleRef};
+use super::{ActivityRef, Address, Filing, RuleRef, Slot};
 use crate::domain::{
     channel::Tracking,
     ids::{DeliveryId, Token},
@@ -27,11 +27,11 @@ pub enum Event<'a> {
     /// The lease ran out with no result. The attempt stays counted.
     Rescue,
     /// Not now, and at no cost in attempts.
-    Snooze { until: Time, slot: Option<i64> },
+    Snooze { until: Time, slot: Option<Slot> },
     /// The channel's gate is shut.
     Hold { longest: Duration },
-    /// The gate has opened.
-    Release,
+    /// The gate has opened, or its pace has room at that moment.
+    Release { slot: Option<Time> },
     /// It has been held for as long as it may be.
     Expire { why: &'a str },
     /// It ends with no further attempt. Without `why`, the last attempt's error stays.

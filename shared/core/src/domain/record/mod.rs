@@ -71,8 +71,8 @@ pub enum Address {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum State {
-    /// A ticket is on its way. With `slot`, `due_at` is a place under a rate limit of that interval in microseconds.
-    Waiting { due_at: Time, slot: Option<i64> },
+    /// A ticket is on its way. With `slot`, `due_at` is a moment that was set aside for it.
+    Waiting { due_at: Time, slot: Option<Slot> },
     /// Claimed straight from the intake queue. No index knows the record and its activity is not stored, so only its
     /// message can carry it on.
     FirstClaim(Lease),
@@ -84,6 +84,14 @@ pub enum State {
     Sent { at: Time, stage: Stage, owes: bool },
     /// A dead letter.
     Dead { reason: Reason, at: Time, filing: Filing },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Slot {
+    /// Under the channel's `rate_limit`, as it was then.
+    Limit { interval_us: i64 },
+    /// In a wave of a paced backlog.
+    Pace,
 }
 
 #[derive(Debug, Clone, PartialEq)]

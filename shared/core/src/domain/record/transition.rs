@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    Arrival, Attempt, Attempted, Effect, Event, Facts, Filing, Lease, Record, Refusal, Replay, Stage,
+    Arrival, Attempt, Attempted, Effect, Event, Facts, Filing, Lease, Record, Refusal, Replay, Slot, Stage,
     State::{self, *},
     effect::owed,
 };
@@ -12,7 +12,7 @@ use crate::domain::{
     ids::Carrier,
     limits,
     message::{Receipt, ReceiptStatus},
-    outcome::Outcome,
+    outcome::{Outcome, Trouble},
     settings::Settings,
     status::Reason,
     text::one_line,
@@ -22,6 +22,8 @@ use crate::domain::{
 /// Long after SQS has dropped its message, nothing can carry a first claim on.
 const FIRST_CLAIM_LIFE: Duration = DAY.saturating_mul(60);
 const LONGEST_BETWEEN_CHECKS: Duration = Duration::from_secs(3600);
+/// The shortest and the longest wait after a request that we could not start.
+const SHORTAGE_WAITS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(60));
 
 #[derive(Debug, Clone, Copy)]
 pub struct Context<'a> {
@@ -76,7 +78,9 @@ pub fn transition(record: Option<&Record>, event: Event, at: &Context) -> Result
         }
         (Waiting { .. } | Held { .. }, Event::Snooze { until, slot }) => Waiting { due_at: until, slot },
         (Waiting { .. }, Event::Hold { longest }) => Held { until: now + longest },
-        (Held { .. }, Event::Release) => due(now),
+        (Held { .. }, Event::Release { slot }) => {
+            Waiting { due_at: slot.unwrap_or(now), slot: slot.and(Some(Slot::Pace)) }
+        }
         (&Held { until }, Event::Expire { why }) if until <= now => fail(&mut facts, Reason::Expired, Some(why), now),
         (Waiting { .. } | Held { .. }, Event::Fail { reason, why }) => fail(&mut facts, reason, why, now),
         (state, Event::Receipt(receipt)) => take_receipt(&mut facts, state, receipt, at).ok_or(Refusal::MovedOn)?,
@@ -207,6 +211,11 @@ fn replay(facts: &mut Facts, by: &str, now: Time) {
 fn answer(facts: &mut Facts, attempted: &Attempted, at: &Context) -> State {
     let &Attempted { answer, policy, started, ended, chance, .. } = attempted;
     facts.crashes = 0;
+    if let Outcome::Unavailable { trouble: Trouble::Local, .. } = answer.outcome {
+        (facts.attempts, facts.last_error) = (facts.attempts - 1, answer.outcome.error());
+        // A shortage that lasts is met less and less often.
+        return due(ended + (ended.since(facts.created_at) / 4).clamp(SHORTAGE_WAITS.0, SHORTAGE_WAITS.1));
+    }
     let response = answer.excerpt.as_deref().filter(|text| !text.is_empty());
     let attempt = Attempt {
         at: started,
