@@ -632,7 +632,7 @@ Resources:
                 Resource: !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${AWS::StackName}-config
                 Condition:
                   ForAllValues:StringEquals:
-                    dynamodb:LeadingKeys: [channel, rule, tenant, gate, lane, job, receipt]
+                    dynamodb:LeadingKeys: [channel, rule, former-rule, tenant, gate, lane, pooled, job, receipt]
               - Sid: WriteConfig
                 Effect: Allow
                 Action: ["dynamodb:PutItem", "dynamodb:DeleteItem"]
@@ -814,7 +814,7 @@ Resources:
             Resource: !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${AWS::StackName}-config
             Condition:
               ForAllValues:StringEquals:
-                dynamodb:LeadingKeys: [channel, rule, tenant, gate, lane, receipt]
+                dynamodb:LeadingKeys: [channel, rule, former-rule, tenant, gate, lane, pooled, receipt]
           - Sid: WriteConfig
             Effect: Allow
             Action: ["dynamodb:PutItem", "dynamodb:DeleteItem"]
@@ -874,7 +874,7 @@ Resources:
             Resource: !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${AWS::StackName}-config
             Condition:
               ForAllValues:StringEquals:
-                dynamodb:LeadingKeys: [channel, rule, tenant, gate, slots, lane, job, receipt]
+                dynamodb:LeadingKeys: [channel, rule, former-rule, tenant, gate, slots, lane, pooled, job, receipt]
           - Sid: ReserveSlots
             Effect: Allow
             Action: ["dynamodb:GetItem", "dynamodb:UpdateItem"]
@@ -982,7 +982,7 @@ Resources:
             Resource: !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${AWS::StackName}-config
             Condition:
               ForAllValues:StringEquals:
-                dynamodb:LeadingKeys: [channel, rule, tenant, gate, slots, lane, job, receipt, key]
+                dynamodb:LeadingKeys: [channel, rule, former-rule, tenant, gate, slots, lane, pooled, job, receipt, key]
           - Sid: ReserveSlots
             Effect: Allow
             Action: ["dynamodb:GetItem", "dynamodb:UpdateItem"]
@@ -1064,7 +1064,7 @@ Resources:
             Resource: !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${AWS::StackName}-config
             Condition:
               ForAllValues:StringEquals:
-                dynamodb:LeadingKeys: [lane]
+                dynamodb:LeadingKeys: [lane, pooled, gate]
           - !If
             - HasKmsKey
             - Sid: UseKey

@@ -170,7 +170,7 @@ def test_no_function_writes_api_keys_and_only_the_api_reads_them(resources, name
 def test_a_dead_letter_reader_changes_nothing_and_sees_no_secret(resources):
     allowed = statements(resources, "DeadLetterReaderPolicy")
     assert not actions(allowed) & (TABLE_WRITES | {"sqs:SendMessage"})
-    assert config_kinds(allowed, actions(allowed)) <= {"lane"}
+    assert config_kinds(allowed, actions(allowed)) <= {"lane", "pooled", "gate"}
 
 
 def test_a_default_stack_has_no_public_endpoint(resources):

@@ -47,6 +47,9 @@ pub enum Command {
     /// Delete a channel; its waiting deliveries become dead letters that can be replayed
     Delete {
         id: String,
+        /// Refuse if a rule or a tenant's events_channel names it
+        #[arg(long)]
+        if_unused: bool,
         /// Accepted for scripts: deleting one channel never asks
         #[arg(long, short, hide = true)]
         yes: bool,
@@ -94,10 +97,9 @@ pub async fn run(context: &Context, command: Command) -> Result<()> {
             eprintln!("Requests are signed with both secrets for {} hours.", ROTATION_OVERLAP.as_secs() / 3600);
             Ok(())
         }
-        Command::Delete { id, .. } => {
+        Command::Delete { id, if_unused, .. } => {
             let key = key(id).await?;
-            admin::delete_channel(engine, context.scope(), &key).await?;
-            for user in admin::channel_users(engine, context.scope(), &key).await? {
+            for user in admin::delete_channel(engine, context.scope(), &key, if_unused).await? {
                 eprintln!("warning: {user} still names the channel, and will make unknown_channel dead letters");
             }
             match context.json() {

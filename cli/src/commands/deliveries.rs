@@ -3,12 +3,13 @@
 use anyhow::Result;
 use doorstep_core::{
     Engine,
-    admin::{self, Filter, Shown, View},
+    admin::{self, Filter, Intent, Manner, Shown, View},
     delivery::Summary,
     ids::{DEFAULT_TENANT, DeliveryId},
     text::one_line,
 };
 
+use super::remedy;
 use crate::{
     context::Context,
     filters::{Filters, Paging},
@@ -31,6 +32,13 @@ pub enum Command {
     },
     /// Show one delivery with its activity and every attempt
     Show { id: DeliveryId },
+    /// Send a sent delivery again, under the same id; its channel needs `tracking: full`
+    SendAgain {
+        #[arg(value_name = "ID", required = true)]
+        ids: Vec<DeliveryId>,
+        #[command(flatten)]
+        seen: remedy::Seen,
+    },
 }
 
 pub async fn run(context: &Context, command: Command) -> Result<()> {
@@ -40,6 +48,10 @@ pub async fn run(context: &Context, command: Command) -> Result<()> {
             list(context, &engine, View::Deliveries, &filters.parse(context, &engine)?, paging).await
         }
         Command::Show { id } => show(context, &engine, &id).await,
+        Command::SendAgain { ids, seen } => {
+            let intent = Intent::SendAgain { by: context.operator().await };
+            remedy::named(context, &engine, &intent, &seen.of(ids)?, Manner::default()).await
+        }
     }
 }
 
@@ -66,7 +78,11 @@ pub async fn list(context: &Context, engine: &Engine, view: View, filter: &Filte
 /// The tenant is left out where it is the default.
 pub fn channel_name(tenant: &str, channel: &str) -> String {
     let channel = or_dash(Some(channel));
-    if tenant == DEFAULT_TENANT { channel } else { format!("{tenant}/{channel}") }
+    match tenant {
+        DEFAULT_TENANT => channel,
+        "" => "(no tenant)".into(),
+        _ => format!("{tenant}/{channel}"),
+    }
 }
 
 pub fn table(view: View, records: &[Summary]) -> Result<()> {
@@ -100,7 +116,7 @@ pub async fn show(context: &Context, engine: &Engine, id: &DeliveryId) -> Result
     output::fields([
         ("id", Some(summary.id.0)),
         ("message id", Some(summary.message_id)),
-        ("tenant", Some(summary.tenant)),
+        ("tenant", Some(or_dash(Some(summary.tenant)))),
         ("channel", Some(or_dash(Some(summary.channel)))),
         ("rule", rule),
         ("status", Some(summary.status.to_string())),
@@ -111,7 +127,7 @@ pub async fn show(context: &Context, engine: &Engine, id: &DeliveryId) -> Result
         ("provider id", provider_id),
         ("next attempt", summary.next_attempt_at.map(output::time)),
         ("created", Some(output::time(summary.created_at))),
-        ("updated", Some(output::time(summary.updated_at))),
+        ("updated", Some(summary.updated_at.to_string())),
     ])?;
     if !history.is_empty() {
         let rows = history.into_iter().map(|attempt| {

@@ -5,10 +5,11 @@ use std::{pin::pin, time::Duration};
 use anyhow::{Context as _, Result, bail, ensure};
 use doorstep_core::{
     Engine,
-    admin::{self, Chosen, Filter, Manner, Remedy, Tally, View},
+    admin::{self, Chosen, Filter, Intent, Manner, Remedy, Tally, View},
     channel::Rate,
     error::with_causes,
     ids::DeliveryId,
+    time::Time,
 };
 use futures_util::FutureExt;
 use serde_json::json;
@@ -43,6 +44,22 @@ pub struct Args {
     yes: bool,
     #[command(flatten)]
     filters: Filters,
+    #[command(flatten)]
+    seen: Seen,
+}
+
+#[derive(clap::Args)]
+pub struct Seen {
+    /// With one id: refuse unless its `updated` time is still this one
+    #[arg(long, value_name = "TIME", value_parser = |text: &str| Time::try_from(text.trim().to_string()))]
+    seen: Option<Time>,
+}
+
+impl Seen {
+    pub fn of(&self, ids: Vec<DeliveryId>) -> Result<Vec<Chosen>> {
+        ensure!(self.seen.is_none() || ids.len() == 1, "--seen goes with exactly one id");
+        Ok(ids.into_iter().map(|id| Chosen { id, seen: self.seen }).collect())
+    }
 }
 
 fn rate(text: &str) -> Result<Rate, String> {
@@ -50,15 +67,20 @@ fn rate(text: &str) -> Result<Rate, String> {
 }
 
 /// The verb, and its past participle.
-fn words(remedy: &Remedy) -> (&'static str, &'static str) {
-    if *remedy == Remedy::Discard { ("discard", "discarded") } else { ("replay", "replayed") }
+fn words(intent: &Intent) -> (&'static str, &'static str) {
+    match intent {
+        Intent::Discard => ("discard", "discarded"),
+        Intent::SendAgain { .. } => ("resend", "requeued"),
+        Intent::Replay { .. } | Intent::Either { .. } => ("replay", "replayed"),
+    }
 }
 
 pub async fn run(context: &Context, engine: &Engine, remedy: Remedy, args: Args) -> Result<()> {
     let interval = args.rate.map_or(Duration::ZERO, |rate| Duration::from_micros(rate.interval_us() as u64));
+    let (intent, chosen) = (Intent::from(&remedy), args.seen.of(args.ids)?);
     if !args.all {
         ensure!(args.filters == Filters::default(), "filters go with --all, not with ids");
-        return named(context, engine, &remedy, &args, interval).await;
+        return named(context, engine, &intent, &chosen, Manner { dry_run: args.dry_run, interval }).await;
     }
     let filter = args.filters.parse(context, engine)?.as_of(engine.now());
     if args.dry_run && context.json() {
@@ -66,7 +88,7 @@ pub async fn run(context: &Context, engine: &Engine, remedy: Remedy, args: Args)
     }
     let causes = dead::causes(context, engine, &filter).await?;
     let total = causes.iter().map(|cause| cause.count).sum();
-    let what = format!("{} {}", words(&remedy).0, count(total, "dead letter"));
+    let what = format!("{} {}", words(&intent).0, count(total, "dead letter"));
     if !context.json() && total > 0 && (args.dry_run || !args.yes) {
         dead::table(&causes)?;
     }
@@ -77,15 +99,19 @@ pub async fn run(context: &Context, engine: &Engine, remedy: Remedy, args: Args)
     all(context, engine, remedy, &filter, total, interval).await
 }
 
-async fn named(context: &Context, engine: &Engine, remedy: &Remedy, args: &Args, interval: Duration) -> Result<()> {
-    let (verb, done) = words(remedy);
-    let chosen: Vec<_> = args.ids.iter().cloned().map(Chosen::from).collect();
-    let (manner, mut printed, mut seen, mut failures) = (Manner { dry_run: args.dry_run, interval }, Ok(()), 0, 0);
-    admin::act_on_each(engine, context.scope(), &chosen, &remedy.into(), manner, |id, result| {
+pub async fn named(
+    context: &Context,
+    engine: &Engine,
+    intent: &Intent,
+    chosen: &[Chosen],
+    manner: Manner,
+) -> Result<()> {
+    let ((verb, done), mut printed, mut seen, mut failures) = (words(intent), Ok(()), 0, 0);
+    admin::act_on_each(engine, context.scope(), chosen, intent, manner, |id, result| {
         seen += 1;
         let line = match result {
-            Ok(_) if context.json() => output::json(&json!({"id": id, done: !args.dry_run})),
-            Ok(_) if args.dry_run => output::line(format!("Dry run: would {verb} {id}.")),
+            Ok(_) if context.json() => output::json(&json!({"id": id, done: !manner.dry_run})),
+            Ok(_) if manner.dry_run => output::line(format!("Dry run: would {verb} {id}.")),
             Ok(_) => output::line(format!("{id} {done}.")),
             Err(error) if chosen.len() == 1 => Err(error.into()),
             Err(error) => {
@@ -109,7 +135,7 @@ async fn all(
     total: u64,
     interval: Duration,
 ) -> Result<()> {
-    let (verb, done) = words(&remedy);
+    let (verb, done) = words(&(&remedy).into());
     let (mut bulk, mut stop) =
         (admin::bulk(engine, context.scope(), remedy, filter, None).await?, pin!(interrupted()?));
     let bar = output::progress(Some(total), "{wide_bar} {human_pos}/{human_len}  {eta} left")?;

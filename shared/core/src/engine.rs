@@ -55,7 +55,6 @@ impl Engine {
         rotate_secret([Scope::All], key: &ChannelKey) -> Result<Secret>;
         pause_channel([Scope::All], key: &ChannelKey, why: &str) -> Result<bool>;
         resume_channel([Scope::All], key: &ChannelKey, why: &str) -> Result<bool>;
-        delete_channel([Scope::All], key: &ChannelKey) -> Result<()>;
         test_channel([Scope::All], key: &ChannelKey, sample: Option<Activity>) -> Result<ChannelTest>;
         rules(tenant [tenant.into()]) -> Result<Vec<Rule>>;
         rule([Scope::All], tenant: &str, id: &str) -> Result<Rule>;
@@ -79,6 +78,10 @@ impl Engine {
         read_quarantine([Scope::All], limit: usize, show: impl FnMut(Quarantined) + Send) -> Result<()>;
         drain_quarantine([Scope::All]) -> Result<Drained>;
         by_hand([Scope::All], event: &Value) -> Result<Box<RawValue>>;
+    }
+
+    pub async fn delete_channel(&self, key: &ChannelKey) -> Result<()> {
+        admin::remove_channel(self, Scope::All, key).await
     }
 
     pub fn prepare(&self, body: &str, publish_as: PublishAs) -> Result<Prepared> {

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use doorstep_core::{
-    delivery::{Delivery, Filing, State::*},
+    delivery::{Delivery, Filing, Reason, Stage, State::*},
     event::{self, Event},
     gate::Gate,
     ids::{self, ChannelKey, DeliveryId},
-    message::Intake,
+    message::{Intake, ReceiptStatus},
     metrics::Count,
     ops::{Filter, Job, View},
     ports::Queue,
@@ -16,47 +16,53 @@ use serde::de::DeserializeOwned;
 
 use super::{Invariant, World, state::State};
 
-/// One delivery that a message must lead to.
+/// One delivery that a message may have to lead to.
 #[derive(Debug, Clone)]
 pub(super) struct Owed {
-    /// The ids that it may have: more than one if the rules change while it is on its way.
-    pub ids: Vec<DeliveryId>,
-    pub digest: String,
+    id: DeliveryId,
+    channel: String,
+    digest: String,
     /// What the endpoint should get.
-    pub body: String,
+    body: String,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Owing {
+    /// The tenant whose rules choose among the deliveries. Without one, all are owed.
+    routed_for: Option<&'static str>,
+    deliveries: Vec<Owed>,
 }
 
 impl Owed {
-    pub fn new(ids: Vec<DeliveryId>, published: &str, body: String) -> Self {
-        Self { ids, digest: ids::hash(&[published], 16), body }
+    pub fn new(id: DeliveryId, channel: &str, published: &str, body: String) -> Self {
+        Self { id, channel: channel.into(), digest: ids::hash(&[published], 16), body }
     }
 }
 
 impl State {
-    pub fn owe(&mut self, message: String, owed: Vec<Owed>) {
-        for owed in &owed {
-            for id in &owed.ids {
-                self.ledger.bodies.entry(id.clone()).or_default().insert(owed.body.clone(), owed.digest.clone());
-            }
+    pub fn owe(&mut self, message: String, routed_for: Option<&'static str>, deliveries: Vec<Owed>) {
+        for owed in &deliveries {
+            self.ledger.bodies.entry(owed.id.clone()).or_default().insert(owed.body.clone(), owed.digest.clone());
         }
-        self.ledger.owed.insert(message, owed);
+        self.ledger.owed.insert(message, Owing { routed_for, deliveries });
     }
 
     /// A status event on its way to a tenant's own channel is owed like any message.
     pub fn owe_an_event(&mut self, message: String, body: &str) {
         let Ok(Intake::Message(sent)) = Intake::parse(body) else { return };
         let Some(id) = sent.id.filter(|id| id.starts_with(event::ID_PREFIX)) else { return };
+        self.ledger.told.insert(id.clone());
         let (tenant, activity) = (sent.tenant.unwrap_or_default(), sent.activity.as_str());
         let id = DeliveryId::of(&ChannelKey::new(tenant, &sent.channels[0]), &id);
         let once = activity.matches(event::ID_PREFIX).count() == 1;
         self.require(once, Invariant::EverythingFinishes, &id, "is an event about an event, which could loop");
         self.reach("an event went to a tenant's channel");
-        self.owe(message, vec![Owed::new(vec![id], activity, activity.into())]);
+        self.owe(message, None, vec![Owed::new(id, &sent.channels[0], activity, activity.into())]);
     }
 
     /// Whether the delivery no longer needs its message.
     fn is_taken_over(&self, owed: &Owed) -> bool {
-        owed.ids.iter().flat_map(|id| [id.clone(), id.beside(&owed.digest)]).any(|id| {
+        [owed.id.clone(), owed.id.beside(&owed.digest)].into_iter().any(|id| {
             let stored = self.tables.records.get(&id);
             let is_it = |body| self.ledger.bodies.get(&id).and_then(|bodies| bodies.get(body)) == Some(&owed.digest);
             stored.is_some_and(|record| record.detail.activity.digest == owed.digest && !record.is_first_claim())
@@ -66,18 +72,15 @@ impl State {
         })
     }
 
+    /// A routed message must have gone everywhere that the rules sent it at some one time.
     pub fn check_taken_over(&mut self, message: &str) {
-        for owed in self.ledger.owed.get(message).cloned().unwrap_or_default() {
-            let safe = self.is_taken_over(&owed);
-            self.require(safe, Invariant::NothingLost, &owed.ids[0], "has no record to carry on without its message");
+        let Some(Owing { routed_for, deliveries }) = self.ledger.owed.get(message) else { return };
+        let missing: Vec<_> = deliveries.iter().filter(|owed| !self.is_taken_over(owed)).collect();
+        let followed = |route: &Vec<&str>| missing.iter().all(|owed| !route.contains(&owed.channel.as_str()));
+        if !routed_for.map_or(missing.is_empty(), |tenant| self.ledger.routes[tenant].iter().any(followed)) {
+            let ids = Vec::from_iter(missing.iter().map(|owed| &owed.id.0));
+            self.violate(Invariant::NothingLost, format!("{message} is gone, and no record carries on for {ids:?}"));
         }
-    }
-
-    fn has_ended(&self, record: &Delivery) -> bool {
-        // A first write that lands after its delivery was discarded leaves a claim that nothing lists or sends.
-        let stray = || self.ledger.stories.get(&record.id).is_some_and(|story| !story.removed.is_empty());
-        matches!(record.detail.state, Sent { .. } | Dead { filing: Filing::Announced, .. })
-            || (record.is_first_claim() && stray())
     }
 
     pub fn documents<T: DeserializeOwned>(&self, kind: &str) -> Vec<T> {
@@ -90,7 +93,8 @@ impl State {
         if let Some(queue) = Queue::ALL.into_iter().find(|queue| self.queues.line(*queue).next_visible().is_some()) {
             return Some(format!("the {} queue is not empty", queue.name()));
         }
-        if let Some(record) = self.tables.records.values().find(|record| !self.has_ended(record)) {
+        let ended = |it: &Delivery| matches!(it.detail.state, Sent { .. } | Dead { filing: Filing::Announced, .. });
+        if let Some(record) = self.tables.live().find(|record| !ended(record) || record.check_at.is_some()) {
             return Some(format!("{} is {:?}", record.id, record.detail.state));
         }
         let gate = self.documents::<Gate>("gate").into_iter().find(|gate| !gate.news.is_empty());
@@ -101,17 +105,24 @@ impl State {
             .or(busy.then(|| "a call is under way".into()))
     }
 
-    /// A provider's id is linked to its delivery in a hand-off, which the sweep does not repeat for a sent record. So
-    /// a crash may lose the link if its message does not come back: a probe's, one that was purged, or one that
-    /// another worker held too and acknowledged.
-    fn check_receipts(&mut self, record: &Delivery) {
-        let Some(&claimed) = record.detail.provider_id.as_ref().and_then(|id| self.ledger.receipts.get(id)) else {
-            return;
+    /// Every receipt shows, and a success is announced if the deployment asks for that.
+    fn check_sent(&mut self, record: &Delivery) {
+        let claimed = record.detail.provider_id.as_ref().and_then(|id| self.ledger.receipts.get(id));
+        let shown = match (claimed, &record.detail.state) {
+            (None, _) | (Some(ReceiptStatus::Failed), Dead { reason: Reason::Undelivered, .. }) => true,
+            (Some(ReceiptStatus::Read), Sent { stage, .. }) => *stage == Stage::Read,
+            (Some(_), state) => matches!(state, Sent { stage: Stage::Delivered | Stage::Read, .. }),
         };
-        let doubled = self.ledger.doubled.contains(&record.detail.carrier);
-        if self.ledger.gentle || !(self.ledger.purged || doubled || self.story(&record.id).probing) {
-            let kept = matches!(record.detail.state, Sent { stage, .. } if stage >= claimed);
-            self.require(kept, Invariant::NothingLost, &record.id, "does not show a receipt that was sent for it");
+        self.require(shown, Invariant::NothingLost, &record.id, "does not show a receipt that was sent for it");
+        if self.setup.settings.announce_sent
+            && let Some(event) = Event::of_delivery(record)
+        {
+            self.require(
+                self.ledger.announced.contains_key(&event.id),
+                Invariant::Announced,
+                &record.id,
+                "was never announced",
+            );
         }
     }
 
@@ -120,7 +131,7 @@ impl State {
         let listens =
             self.tables.catalog.get("tenant").is_some_and(|all| all.contains_key(&format!("{}/", record.key.tenant)));
         if let Some(event) = Event::of_delivery(record).filter(|event| listens && !event.is_about_an_event()) {
-            let told = self.queues.posted.iter().any(|posted| posted.message.body.contains(&event.id));
+            let told = self.ledger.told.contains(&event.id);
             self.require(told, Invariant::Announced, &record.id, "was not announced on its tenant's channel");
         }
     }
@@ -129,6 +140,7 @@ impl State {
 impl World {
     /// The checks of a world in which everything has finished.
     pub(super) async fn audit(&self) {
+        self.audit_tenants().await;
         let listed =
             async { self.engine.list(View::DeadLetters, &Filter::default(), None).await?.take(usize::MAX).await };
         let listed = listed.await.expect("a healed table can be read");
@@ -137,8 +149,8 @@ impl World {
         for message in state.ledger.owed.keys().cloned().collect::<Vec<_>>() {
             state.check_taken_over(&message);
         }
-        let records: Vec<_> = state.tables.records.values().cloned().collect();
-        records.iter().for_each(|record| state.check_receipts(record));
+        let records: Vec<_> = state.tables.live().cloned().collect();
+        records.iter().for_each(|record| state.check_sent(record));
         for record in records.into_iter().filter(|record| matches!(record.detail.state, Dead { .. })) {
             state.require(listed.contains(&record.id), Invariant::NothingLost, &record.id, "is dead and not listed");
             state.check_tenant_was_told(&record);

@@ -109,6 +109,8 @@ impl Destinations for Link {
             state.note(|| format!("#{} requests {} {}: {reply:?}", self.id, seen.id, seen.body));
             let tracked = request.channel.tracking() != Tracking::Failures || self.role == Some("RetryRole");
             state.saw_request(&request, &reply, tracked);
+            state.check_flow(self, &request, &reply, tracked);
+            state.check_recipient(&request);
             state.requests.push(seen);
             reply
         };

@@ -42,12 +42,14 @@ pub enum Fault {
     Hang,
     /// An endpoint answers 400, 410, 429 with `Retry-After`, or 500.
     Refusal,
+    /// The process cannot start a request.
+    Shortage,
 }
 
 use Fault::*;
 
 impl Fault {
-    pub const ALL: [Fault; 19] = [
+    pub const ALL: [Fault; 20] = [
         Duplicate,
         LateMessage,
         Crash,
@@ -67,6 +69,7 @@ impl Fault {
         Flap,
         Hang,
         Refusal,
+        Shortage,
     ];
 
     /// Whether it can come between a claim and its request, and so cost an attempt.
@@ -80,7 +83,7 @@ impl Fault {
             Throttling | Outage => 0.01,
             Crash | Stall => 0.04,
             FailedCall | LostReply | LateWrite | Purge => 0.1,
-            Flap | Hang => 0.25,
+            Flap | Hang | Shortage => 0.25,
             Duplicate | LateMessage | RepeatedCall | PartialBatch | StaleIndex => 0.35,
             Deadline | Redrive | Refusal => 0.6,
             ClockSkew => 1.0,
@@ -94,8 +97,8 @@ pub(super) struct Faults([f64; Fault::ALL.len()]);
 
 impl Faults {
     /// A random subset. With every fault on at once, the common ones would keep a run from reaching the rare paths.
-    pub fn swarm(rng: &mut Rng) -> Self {
-        let (gentle, share) = (rng.u8(..4) == 0, 0.2 + 0.6 * rng.f64());
+    pub fn swarm(rng: &mut Rng, gentle_one_in: u8) -> Self {
+        let (gentle, share) = (rng.u8(..gentle_one_in) == 0, 0.2 + 0.6 * rng.f64());
         Self(Fault::ALL.map(|fault| {
             let on = rng.f64() < share && !(gentle && fault.is_hard());
             if on { fault.most() * (0.2 + 0.8 * rng.f64()) } else { 0.0 }
@@ -119,7 +122,7 @@ impl Faults {
     }
 }
 
-/// A table that lies so that one of the engine's guards has no effect. It shows that the simulation can fail.
+/// A port that lies so that one of the engine's guards has no effect. It shows that the simulation can fail.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Sabotage {
     /// Records come back with their lease already over.
@@ -130,4 +133,14 @@ pub enum Sabotage {
     RepeatedHandOff,
     /// A write that the SDK repeats finds what looks like someone else's.
     ClaimToken,
+    /// The table forgets what the rules used to be.
+    FormerRules,
+    /// A process has no more places than the channels that hang can take.
+    Places,
+    /// A body of no tenant is stored under the default one.
+    Tenantless,
+    /// A gate forgets that its channel is paced.
+    Pace,
+    /// A replay does not say what its operator saw.
+    Seen,
 }

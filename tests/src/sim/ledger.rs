@@ -8,15 +8,17 @@ use std::{
 };
 
 use doorstep_core::{
-    delivery::{Stage, State::Sending},
+    delivery::State::Sending,
     event::Event,
     ids::{Carrier, DeliveryId, Token},
+    message::ReceiptStatus,
+    policy::{Backoff, PolicyKeys},
     ports::{Outgoing, Queue, Request},
     ticket::{Ticket, Wakes},
     time::Time,
 };
 
-use super::{Fault, Reply, audit::Owed, hand_offs::HandOff, link::MOST_SKEW, state::State};
+use super::{Fault, Reply, audit::Owing, flow::Flow, hand_offs::HandOff, link::MOST_SKEW, state::State};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Invariant {
@@ -40,6 +42,18 @@ pub enum Invariant {
     NoPanic,
     /// The template's policies allow every call that a function makes.
     Permitted,
+    /// A request waits only for those of its own channel.
+    Isolated,
+    /// A channel's requests keep to its `rate_limit`.
+    RateLimited,
+    /// A batch that begins once a pause is known makes no request for that channel.
+    Paused,
+    /// An endpoint that only limits its rate gets no dead letter.
+    Paced,
+    /// A tenant gets and sees what is its own, and nothing else.
+    TenantsApart,
+    /// A replay acts on the state that its operator saw.
+    AsSeen,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -59,17 +73,22 @@ impl fmt::Display for Violation {
 pub(super) struct Ledger {
     pub stories: BTreeMap<DeliveryId, Story>,
     /// What each intake message must lead to, by the queue's id for it.
-    pub owed: BTreeMap<String, Vec<Owed>>,
+    pub owed: BTreeMap<String, Owing>,
     /// The bodies that a delivery may send, where they are known, each with the digest of its activity.
     pub bodies: BTreeMap<DeliveryId, BTreeMap<String, String>>,
     pub events: Vec<Event>,
+    /// Where each event is among those, by its id.
+    pub announced: BTreeMap<String, usize>,
+    /// The events that were queued for a tenant's own channel.
+    pub told: BTreeSet<String>,
     pub filed: u64,
-    /// The furthest stage that a receipt has claimed for each of a provider's ids.
-    pub receipts: BTreeMap<String, Stage>,
-    pub purged: bool,
-    /// The messages that workers hold now, and those that two have held at once.
-    pub in_hand: BTreeSet<String>,
-    pub doubled: BTreeSet<Carrier>,
+    /// The furthest that a receipt has claimed for each of a provider's ids.
+    pub receipts: BTreeMap<String, ReceiptStatus>,
+    /// Each list of channels that a tenant's rules have given, or were about to. An empty name stands for no rules.
+    pub routes: BTreeMap<&'static str, Vec<Vec<&'static str>>>,
+    /// The dead letters of bodies from which no tenant can be read.
+    pub tenantless: BTreeSet<DeliveryId>,
+    pub flow: Flow,
     /// No fault of this run can cost an attempt.
     pub gentle: bool,
     pub skewed: bool,
@@ -102,9 +121,29 @@ pub(super) struct Life {
     pub not_before: Time,
 }
 
+/// The wait after that many attempts, as the manual gives it, from a channel's keys and then the deployment's.
+fn least_wait(keys: [&PolicyKeys; 2], attempts: u32, retry_after: Option<Duration>) -> Duration {
+    if let Some(asked) = retry_after {
+        return asked.max(Duration::from_secs(1)).min(Duration::from_secs(86_400));
+    }
+    if let Some(schedule) = keys.iter().find_map(|keys| keys.schedule.as_ref()) {
+        return schedule.iter().take(attempts as usize).next_back().map_or(Duration::ZERO, |wait| wait.0);
+    }
+    let base_of =
+        |keys: &&PolicyKeys| keys.base_ms.map(|ms| ms as f64).or(keys.base_backoff_seconds.map(|s| s * 1000.0));
+    let base = keys.iter().find_map(base_of).unwrap_or(10_000.0);
+    let wait = match keys.iter().find_map(|keys| keys.backoff) {
+        Some(Backoff::Fixed) => base,
+        Some(Backoff::Linear) => base * f64::from(attempts),
+        Some(Backoff::Exponential) | None => base * 3f64.powi(attempts as i32),
+    };
+    Duration::from_millis((wait as u64).min(keys.iter().find_map(|keys| keys.max_ms).unwrap_or(3_600_000)))
+}
+
 impl State {
     pub fn allow_for_faults(&mut self) {
         (self.ledger.gentle, self.ledger.skewed) = (self.faults.are_gentle(), self.faults.has(Fault::ClockSkew));
+        self.expect_prompt_calls();
     }
 
     pub fn story(&mut self, id: &DeliveryId) -> &mut Story {
@@ -126,6 +165,9 @@ impl State {
             _ => None,
         });
         let allowance = if self.ledger.skewed { MOST_SKEW } else { Duration::ZERO };
+        let counted = claim.as_ref().map_or(0, |(_, attempts)| *attempts);
+        let asked = reply.retry_after.filter(|_| reply.after <= request.timeout);
+        let wait = least_wait([&request.channel.retry_policy, &self.setup.settings.retry_policy], counted, asked);
         let story = self.story(id);
         story.taken.extend(reply.is_success().then(|| body.to_string()));
         if !tracked {
@@ -135,8 +177,6 @@ impl State {
         let (ends, life) = (now + reply.after.min(request.timeout), &mut story.life);
         let (overlaps, early, succeeded) = (now < story.busy_until, now + allowance < life.not_before, life.succeeded);
         let (requests, repeats) = (life.requests + 1, life.taken);
-        let counted = claim.as_ref().map_or(0, |(_, attempts)| *attempts);
-        let wait = request.policy.wait(counted, reply.retry_after.filter(|_| reply.after <= request.timeout), 0.0);
         life.backoff = claim.map(|(claim, _)| (claim, ends + wait));
         (life.requests, life.taken, story.busy_until) = (requests, repeats || reply.is_success(), ends);
         if repeats {
@@ -150,8 +190,8 @@ impl State {
     }
 
     pub fn saw_event(&mut self, event: &Event) {
-        if let Some(first) = self.ledger.events.iter().find(|first| first.id == event.id) {
-            if first.to_json() != event.to_json() {
+        if let Some(first) = self.ledger.announced.insert(event.id.clone(), self.ledger.events.len()) {
+            if self.ledger.events[first].to_json() != event.to_json() {
                 self.violate(Invariant::Announced, format!("{} was announced again with other bytes", event.id));
             }
             self.reach("an event was announced again");

@@ -23,7 +23,7 @@ use futures_util::future::{Either, select};
 use tokio::{sync::Notify, time::sleep};
 
 use super::{
-    Fault, Invariant, policies,
+    Fault, Invariant, Sabotage, policies,
     state::{Shared, State},
 };
 
@@ -57,7 +57,7 @@ impl Instance {
             false => Duration::ZERO,
         };
         let (id, dead, crashed) = (state.tick, AtomicBool::new(false), Notify::new());
-        let request_limit = state.setup.request_limit;
+        let request_limit = if state.setup.sabotage == Some(Sabotage::Places) { 8 } else { state.setup.request_limit };
         let link = Arc::new(Link { shared: shared.clone(), id, role, request_limit, skew, dead, crashed });
         let ports = Ports {
             deliveries: link.clone(),

@@ -7,6 +7,7 @@ mod audit;
 mod campaign;
 mod endpoints;
 mod faults;
+mod flow;
 mod hand_offs;
 mod ledger;
 mod limiter;
@@ -15,8 +16,10 @@ mod operators;
 mod policies;
 mod queues;
 mod seed;
+mod shapes;
 mod state;
 mod tables;
+mod tenants;
 mod workers;
 mod workload;
 mod world;
@@ -30,5 +33,6 @@ pub use self::{
     limiter::Limiter,
     queues::Posted,
     seed::{Verdict, run_seed},
+    shapes::Shape,
     world::{Setup, World},
 };

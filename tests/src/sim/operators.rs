@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use doorstep_core::{
     Engine, Result,
+    admin::{self, Chosen, Intent, Scope},
     channel::Channel,
     config::Config,
+    delivery::Status,
     ids::{ChannelKey, DeliveryId},
     ops::{Filter, Remedy},
 };
@@ -13,6 +15,7 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::{
+    Sabotage,
     link::Instance,
     state::{Shared, State},
     workload::{self, CHANNELS, GHOST, NEWCOMER, TENANT, pick},
@@ -25,17 +28,24 @@ enum Command {
     Create(Box<Channel>),
     /// Gives the newcomer a channel and a rule.
     Onboard(Box<Channel>),
+    /// Gives a channel other settings.
+    Edit(Box<Channel>),
+    /// Points the rule at other channels, or at another type of activity.
+    Reroute(&'static str, Vec<&'static str>),
+    DeleteRuleFor(Duration),
     One(Remedy, DeliveryId),
+    /// Opens a delivery's page, and presses its button twice, that far apart. True if the page sends what it showed.
+    PressTwice(DeliveryId, Duration, bool),
     All(Remedy),
     Job(Remedy, Option<u32>),
     Drain,
 }
 
 fn choose(state: &mut State, channels: &[Channel]) -> Command {
-    let ids: Vec<_> = state.tables.records.keys().cloned().collect();
+    let ids: Vec<_> = state.tables.live().map(|record| record.id.clone()).collect();
     let (span, rng) = (state.millis(..60_000), &mut state.rng);
     let remedy = if rng.u8(..4) == 0 { Remedy::Discard } else { Remedy::Replay { by: "an operator".into() } };
-    match rng.u8(..14) {
+    let command = match rng.u8(..22) {
         0 | 1 => Command::PauseFor(ChannelKey::new(TENANT, pick(rng, &CHANNELS)), span),
         2 => Command::DeleteFor(Box::new(pick(rng, channels)), span),
         3 => Command::Create(Box::new(workload::channel(rng, TENANT, GHOST))),
@@ -43,8 +53,28 @@ fn choose(state: &mut State, channels: &[Channel]) -> Command {
         6..=8 if !ids.is_empty() => Command::One(remedy, pick(rng, &ids)),
         9 | 10 => Command::Job(remedy, pick(rng, &[None, Some(1)])),
         11 => Command::Drain,
+        12 | 13 => {
+            let id = pick(rng, &CHANNELS);
+            Command::Edit(Box::new(workload::channel(rng, TENANT, id)))
+        }
+        14..=16 => {
+            let (kind, from) = (pick(rng, &["paid", "paid", "paid", "refunded"]), rng.usize(..3));
+            Command::Reroute(kind, CHANNELS[from..rng.usize(from + 1..=3)].into())
+        }
+        17 => Command::DeleteRuleFor(span),
+        18 | 19 if !ids.is_empty() => {
+            Command::PressTwice(pick(rng, &ids), span, state.setup.sabotage != Some(Sabotage::Seen))
+        }
         _ => Command::All(remedy),
-    }
+    };
+    let route = match &command {
+        Command::Onboard(_) => Some((NEWCOMER, vec!["inbox"])),
+        Command::Reroute(kind, channels) => Some((TENANT, if *kind == "paid" { channels.clone() } else { Vec::new() })),
+        Command::DeleteRuleFor(_) => Some((TENANT, vec![""])),
+        _ => None,
+    };
+    route.into_iter().for_each(|(tenant, route)| state.ledger.routes.entry(tenant).or_default().push(route));
+    command
 }
 
 async fn carry_out(engine: &Engine, command: Command) -> Result<()> {
@@ -65,6 +95,27 @@ async fn carry_out(engine: &Engine, command: Command) -> Result<()> {
             let mut config = Config::default();
             config.rules.push(workload::rule(json!({"id": "all", "tenant": NEWCOMER, "channels": ["inbox"]})));
             engine.apply(&engine.plan(&config, false).await?).await
+        }
+        Command::Edit(channel) => {
+            let mut config = Config::default();
+            config.channels.push(*channel);
+            engine.apply(&engine.plan(&config, false).await?).await
+        }
+        Command::Reroute(kind, channels) => engine.put_rule(&workload::paid_rule(kind, &channels)).await,
+        Command::DeleteRuleFor(span) => {
+            let rule = engine.rule(TENANT, "paid").await?;
+            engine.delete_rule(TENANT, "paid").await?;
+            sleep(span).await;
+            engine.put_rule(&rule).await
+        }
+        Command::PressTwice(id, span, says) => {
+            let shown = engine.show(None, &id).await?.summary;
+            let by = format!("one who saw {} {}", shown.status, shown.updated_at);
+            let intent = if shown.status == Status::Failed { Intent::Either { by } } else { Intent::SendAgain { by } };
+            let chosen = Chosen { id, seen: says.then_some(shown.updated_at) };
+            admin::act(engine, Scope::All, &chosen, &intent, false).await.ok();
+            sleep(span).await;
+            admin::act(engine, Scope::All, &chosen, &intent, false).await.map(drop)
         }
         Command::One(remedy, id) => engine.remedy(None, &id, &remedy).await,
         Command::All(remedy) => {

@@ -7,14 +7,16 @@ use fastrand::Rng;
 use tokio::time::sleep;
 
 use super::{
-    Fault, Invariant, Sabotage, Setup, Violation, World,
+    Fault, Invariant, Sabotage, Setup, Shape, Violation, World,
     faults::Faults,
     operators,
-    workload::{self, pick},
+    workload::{self, FIRST_ROUTE, NEWCOMER, TENANT, pick},
 };
 
-/// Far more calls than any seed needs. It ends a run that spins without letting much time pass.
-const MOST_CALLS: u64 = 200_000;
+/// Far more calls than any message needs. It ends a run that spins without letting much time pass.
+const MOST_CALLS: u64 = 10_000;
+/// Far longer than any backoff of a seed, and shorter than a `max_hold`, which must not be what ends a delivery.
+const LONGEST_HEALING: Duration = DAY;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Verdict {
@@ -31,10 +33,11 @@ pub fn run_seed(seed: u64, sabotage: Option<Sabotage>, trace: bool) -> Verdict {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     runtime.expect("a runtime with no I/O needs nothing from the system").block_on(async {
         let mut rng = Rng::with_seed(seed);
-        let faults = Faults::swarm(&mut rng);
-        let world = World::new(Setup { sabotage, trace, ..setup(&mut rng, &faults) });
+        let shape = Shape::of(seed);
+        let faults = Faults::swarm(&mut rng, if shape == Shape::Plain { 4 } else { 2 });
+        let world = World::new(Setup { sabotage, trace, ..setup(&mut rng, &faults, shape) });
         let enabled = faults.enabled();
-        suffer(&world, &mut rng, faults).await;
+        suffer(&world, &mut rng, faults, shape).await;
         heal(&world).await;
 
         let state = &mut *world.shared.lock();
@@ -49,7 +52,7 @@ pub fn run_seed(seed: u64, sabotage: Option<Sabotage>, trace: bool) -> Verdict {
     })
 }
 
-fn setup(rng: &mut Rng, faults: &Faults) -> Setup {
+fn setup(rng: &mut Rng, faults: &Faults, shape: Shape) -> Setup {
     let seconds = |rng: &mut Rng, choices: &[u64]| Duration::from_secs(pick(rng, choices));
     Setup {
         seed: rng.u64(..),
@@ -59,7 +62,7 @@ fn setup(rng: &mut Rng, faults: &Faults) -> Setup {
             ..Settings::default()
         },
         workers: rng.usize(1..=3),
-        batch: pick(rng, &[1, 10, 10]),
+        batch: if shape == Shape::Plain { pick(rng, &[1, 10, 10]) } else { 50 },
         // The shortest brings a message back while it is still being worked on.
         visibility: seconds(rng, &[4, 30, 30, 360]),
         max_receives: if faults.has(Fault::Redrive) { rng.u32(1..=2) } else { 5 },
@@ -68,19 +71,29 @@ fn setup(rng: &mut Rng, faults: &Faults) -> Setup {
     }
 }
 
-async fn suffer(world: &World, rng: &mut Rng, faults: Faults) {
-    let config = workload::configuration(rng);
+async fn suffer(world: &World, rng: &mut Rng, faults: Faults, shape: Shape) {
+    let (mut config, further) = (workload::configuration(rng), shape.channels(rng));
+    let editable = config.channels.clone();
+    config.channels.extend(further.clone());
+    // In some seeds, other channels have taken the partitions of their own first.
+    if rng.u8(..8) == 0 {
+        config.channels.splice(0..0, (0..8).map(|n| workload::channel(rng, "earlier", &n.to_string())));
+    }
     let applied = async { world.engine.apply(&world.engine.plan(&config, false).await?).await };
     applied.await.expect("the configuration is valid");
+    // Messages that follow a change of the rules closely take another path.
+    sleep(Duration::from_secs(pick(rng, &[0, 310, 310, 310]))).await;
     {
         let mut state = world.shared.lock();
-        (state.faults, state.endpoint) = (faults, Some(workload::endpoints()));
+        (state.faults, state.endpoint) = (faults, Some(workload::endpoints(rng)));
+        state.ledger.routes = [(TENANT, vec![FIRST_ROUTE.into()]), (NEWCOMER, vec![vec![""]])].into();
         state.allow_for_faults();
     }
     for n in 0..rng.usize(4..=14) {
         workload::publish(&mut world.shared.lock(), n);
-        if rng.u8(..4) == 0 {
-            operators::operate(&world.shared, &config.channels);
+        shape.publish(&mut world.shared.lock(), &further, n);
+        if rng.u8(..3) == 0 {
+            operators::operate(&world.shared, &editable);
         }
         let longest = pick(rng, &[0, 0, 30, 2000, 30_000]);
         sleep(Duration::from_millis(rng.u64(..=longest))).await;
@@ -88,7 +101,7 @@ async fn suffer(world: &World, rng: &mut Rng, faults: Faults) {
     for _ in 0..3 {
         sleep(Duration::from_millis(rng.u64(..90_000))).await;
         if rng.bool() {
-            operators::operate(&world.shared, &config.channels);
+            operators::operate(&world.shared, &editable);
         }
     }
 }
@@ -99,6 +112,7 @@ async fn heal(world: &World) {
     {
         let mut state = world.shared.lock();
         (state.faults, state.away_until, state.throttled_until) = (Faults::default(), healed, healed);
+        state.healed = true;
         state.note(|| "healed".into());
     }
     loop {
@@ -107,8 +121,7 @@ async fn heal(world: &World) {
         let (quarantined, gates) = {
             let mut state = world.shared.lock();
             let Some(unfinished) = state.unfinished() else { break };
-            // What is held for a channel that was deleted while paused ends only at its `max_hold` of three days.
-            if waited > DAY * 4 || state.tick > MOST_CALLS {
+            if waited > LONGEST_HEALING || state.tick > MOST_CALLS * (state.ledger.owed.len() as u64).min(500) {
                 state.violate(Invariant::EverythingFinishes, unfinished);
             }
             if !state.violations.is_empty() {

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use doorstep_core::{
     Result,
     delivery::{self, Delivery, Summary},
-    ids::{Carrier, DeliveryId, Token},
+    ids::{Carrier, DEFAULT_TENANT, DeliveryId, Token},
     index::{self, DUE_SHARDS, IndexQuery, Partition},
     ports::{Activities, Catalog, Deliveries, Entry, Put},
     time::Time,
@@ -32,6 +32,10 @@ pub(super) struct Tables {
 }
 
 impl Tables {
+    pub fn live(&self) -> impl Iterator<Item = &Delivery> {
+        self.records.values().filter(|record| record.detail.state != delivery::State::Vacant)
+    }
+
     fn catch_up(&mut self, now: Time) {
         while let Some((_, old, new)) = self.unindexed.pop_front_if(|(from, ..)| *from <= now) {
             if let Some(old) = old {
@@ -69,7 +73,11 @@ impl State {
             Some(new) => self.tables.records.insert(id.clone(), new.clone()),
             None => self.tables.records.remove(id),
         };
-        self.saw_write(old.as_ref(), new);
+        let live = |record: &&Delivery| record.detail.state != delivery::State::Vacant;
+        match (old.as_ref().filter(live), new.filter(live)) {
+            (None, None) => self.reach("a former channel was fenced"),
+            (old, new) => self.saw_write(old, new),
+        }
         let from = if self.strikes(Fault::StaleIndex) { self.now() + self.millis(..30_000) } else { self.now() };
         self.tables.unindexed.push_back((from, old, new.cloned()));
     }
@@ -92,7 +100,11 @@ impl State {
             if self.actor.is_none() {
                 self.reach("a write that landed late won");
             }
-            self.replace(&record.id, Some(record));
+            let mut record = record.clone();
+            if self.setup.sabotage == Some(Sabotage::Tenantless) && record.key.tenant.is_empty() {
+                record.key.tenant = DEFAULT_TENANT.into();
+            }
+            self.replace(&record.id, Some(&record));
             return Put::Written;
         }
         self.reach(if own { "a repeated write found itself" } else { "a write lost a race" });
@@ -202,8 +214,9 @@ impl Catalog for Link {
     async fn list(&self, kind: &str, prefix: &str) -> Result<Vec<Entry>> {
         let (call, kind, prefix) = (("catalog.list", kind), kind.to_string(), prefix.to_string());
         self.call(call, Access::Read, move |state| {
-            let entries = state.tables.catalog.get(&kind).into_iter().flat_map(BTreeMap::values);
-            let entries: Vec<_> = entries.filter(|entry| entry.key.starts_with(&prefix)).cloned().collect();
+            let entries = state.tables.catalog.get(&kind).into_iter().flat_map(|all| all.range(prefix.clone()..));
+            let entries: Vec<_> =
+                entries.map_while(|(key, entry)| key.starts_with(&prefix).then(|| entry.clone())).collect();
             state.spend("documents listed", entries.len());
             entries
         })
@@ -218,7 +231,15 @@ impl Catalog for Link {
             if stored.map(|stored| &stored.token) != over.as_ref() {
                 return Put::Found(stored.cloned());
             }
-            entries.insert(entry.key.clone(), entry.clone());
+            let json = match (state.setup.sabotage, kind.as_str()) {
+                (Some(Sabotage::FormerRules), "former-rule") => return Put::Written,
+                (Some(Sabotage::Pace), "gate") => entry.json.replace(r#""active":true"#, r#""active":false"#),
+                _ => entry.json.clone(),
+            };
+            entries.insert(entry.key.clone(), Entry { json, ..entry.clone() });
+            if kind == "gate" {
+                state.saw_gate(&entry.json);
+            }
             state.note(|| format!("  {} = {}", entry.key, entry.json));
             Put::Written
         })
@@ -229,7 +250,9 @@ impl Catalog for Link {
         let (call, kind, key, token) = (("catalog.delete", kind), kind.to_string(), key.to_string(), token.clone());
         self.call(call, Access::Write, move |state| {
             let entries = state.tables.catalog.entry(kind.clone()).or_default();
-            entries.retain(|_, entry| entry.key != key || entry.token != token);
+            if entries.get(&key).is_some_and(|entry| entry.token == token) {
+                entries.remove(&key);
+            }
             !entries.contains_key(&key)
         })
         .await

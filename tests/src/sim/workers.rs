@@ -2,10 +2,7 @@
 
 use std::{pin::pin, time::Duration};
 
-use doorstep_core::{
-    ids::Carrier,
-    ports::{Incoming, Queue},
-};
+use doorstep_core::ports::{Incoming, Queue};
 use futures_util::future::select;
 use tokio::time::{sleep, timeout};
 
@@ -65,11 +62,7 @@ pub(super) async fn work(shared: Shared, queue: Queue) {
         let (time, began) = {
             let mut state = shared.lock();
             state.under_way += 1;
-            for message in &batch {
-                if !state.ledger.in_hand.insert(message.id.clone()) {
-                    state.ledger.doubled.insert(Carrier::of(&message.id));
-                }
-            }
+            state.saw_invocation(id);
             let ids = || batch.iter().map(|message| message.id.as_str()).collect::<Vec<_>>().join(" ");
             state.note(|| format!("#{id} takes from {}: {}", queue.name(), ids()));
             (state.function_timeout(), state.tick)
@@ -83,7 +76,6 @@ pub(super) async fn work(shared: Shared, queue: Queue) {
         let returned = timeout(time, instance.run(handler)).await;
         let mut state = shared.lock();
         state.under_way -= 1;
-        state.ledger.in_hand.retain(|held| batch.iter().all(|message| message.id != *held));
         let Ok(Some(returned)) = returned else { continue };
         state.note(|| format!("#{id} ends, and returns {returned:?}"));
         for message in batch.iter().filter(|message| !returned.contains(&message.id)) {
@@ -92,7 +84,6 @@ pub(super) async fn work(shared: Shared, queue: Queue) {
         }
         if state.strikes(Fault::Purge) {
             state.queues.line(Queue::Retry).purge();
-            state.ledger.purged = true;
         }
         warm = Some(instance);
     }

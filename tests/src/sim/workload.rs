@@ -6,9 +6,9 @@ use std::{collections::BTreeMap, time::Duration};
 use doorstep_core::{
     channel::Channel,
     config::Config,
-    delivery::Stage,
     documents::Tenant,
     ids::{ChannelKey, DeliveryId},
+    message::ReceiptStatus,
     ports::Queue,
     rules::Rule,
     time::Time,
@@ -16,13 +16,20 @@ use doorstep_core::{
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{Fault, Reply, audit::Owed, endpoints::Endpoint, state::State};
+use super::{
+    Fault, Limiter, Reply,
+    audit::Owed,
+    endpoints::Endpoint,
+    shapes::{HANGS, LIMITED, WELL},
+    state::State,
+};
 
 pub(super) const TENANT: &str = "acme";
 /// A tenant with no rules until an operator adds one.
 pub(super) const NEWCOMER: &str = "newcomer";
 /// The channels that exist from the start. `chat`'s provider sends receipts.
 pub(super) const CHANNELS: [&str; 3] = ["orders", "audit", "chat"];
+pub(super) const FIRST_ROUTE: [&str; 2] = ["orders", "chat"];
 /// A channel that does not exist until an operator creates it.
 pub(super) const GHOST: &str = "ghost";
 
@@ -61,13 +68,7 @@ pub(super) fn rule(rule: Value) -> Rule {
 pub(super) fn configuration(rng: &mut Rng) -> Config {
     let mut config = Config::default();
     config.channels = CHANNELS.map(|id| channel(rng, TENANT, id)).into();
-    config.rules = vec![rule(json!({
-        "id": "paid",
-        "tenant": TENANT,
-        "when": {"field": "type", "op": "eq", "value": "paid"},
-        "channels": ["orders", "chat"],
-        "transformations": [{"type": "add_suffix", "suffix": ">"}],
-    }))];
+    config.rules = vec![paid_rule("paid", &FIRST_ROUTE)];
     if rng.u8(..4) == 0 {
         config.channels.push(channel(rng, TENANT, "events"));
         config.tenants.push(Tenant { id: TENANT.into(), events_channel: Some("events".into()) });
@@ -75,48 +76,76 @@ pub(super) fn configuration(rng: &mut Rng) -> Config {
     config
 }
 
-/// Publishes one message of a random kind, and tells the ledger what it is owed. `n` is its place in the run.
+/// The tenant's one rule, for activities of that type.
+pub(super) fn paid_rule(kind: &str, channels: &[&str]) -> Rule {
+    rule(json!({
+        "id": "paid",
+        "tenant": TENANT,
+        "when": {"field": "type", "op": "eq", "value": kind},
+        "channels": channels,
+        "transformations": [{"type": "add_suffix", "suffix": ">"}],
+    }))
+}
+
+fn activity(tenant: &str, text: &str) -> String {
+    format!(r#"{{"type":"paid", "of":"{tenant}","text":"{text}","n":1.10}}"#)
+}
+
+/// Publishes one message of a random kind. `n` is its place in the run.
 pub(super) fn publish(state: &mut State, n: usize) {
     let rng = &mut state.rng;
     // An earlier id gives a duplicate, or with another text a conflict.
     let number = if rng.u8(..4) == 0 { rng.usize(n.saturating_sub(2)..=n) } else { n };
     let text = format!("{}{number}", if rng.u8(..8) == 0 { "spam" } else { "text" });
-    let activity = |text: &str| format!(r#"{{"type":"paid", "text":"{text}","n":1.10}}"#);
-    let kind = rng.u8(..16);
-    let (tenant, channels) = match kind {
-        0..=2 => (TENANT, vec![]),
-        3 => (NEWCOMER, vec![]),
-        4 => (TENANT, vec![pick(rng, &CHANNELS), GHOST]),
-        5..=7 => (TENANT, CHANNELS[rng.usize(..2)..].to_vec()),
+    let id = (rng.u8(..8) > 0).then(|| format!("m{number}"));
+    let (tenant, channels) = match rng.u8(..17) {
+        0..=3 => (TENANT, vec![]),
+        4 => (NEWCOMER, vec![]),
+        5 => (TENANT, vec![pick(rng, &CHANNELS), GHOST]),
+        6..=8 => (TENANT, CHANNELS[rng.usize(..2)..].to_vec()),
+        9 => {
+            let cut_short = format!(r#"{{"tenant":"{TENANT}","activity":{}"#, activity(TENANT, &text));
+            let message = state.enqueue(Queue::Intake, cut_short.clone(), Duration::ZERO);
+            let id = DeliveryId::of(&ChannelKey::new("default", ""), &message).beside("malformed");
+            state.ledger.tenantless.insert(id.clone());
+            return state.owe(message, None, vec![Owed::new(id, "", &cut_short, String::new())]);
+        }
         _ => (TENANT, vec![pick(rng, &CHANNELS)]),
     };
-    let id = (rng.u8(..8) > 0).then(|| format!("m{number}"));
+    send(state, tenant, id, &channels, &text);
+}
+
+/// Publishes a message, and tells the ledger what it is owed. With no channels, the rules decide.
+pub(super) fn send(state: &mut State, tenant: &'static str, id: Option<String>, channels: &[&str], text: &str) {
     let (key, named) = (json!(id), if channels.is_empty() { Value::Null } else { json!(channels) });
-    let body = format!(r#"{{"id":{key},"tenant":"{tenant}","channels":{named},"activity":{}}}"#, activity(&text));
-    if kind == 15 {
-        let body = &body[..body.len() - 1];
-        let message = state.enqueue(Queue::Intake, body.into(), Duration::ZERO);
-        let id = DeliveryId::of(&ChannelKey::new("default", ""), &message).beside("malformed");
-        return state.owe(message, vec![Owed::new(vec![id], body, String::new())]);
-    }
+    let body =
+        format!(r#"{{"id":{key},"tenant":"{tenant}","channels":{named},"activity":{}}}"#, activity(tenant, text));
     let message = state.enqueue(Queue::Intake, body, Duration::ZERO);
-    let delivery = |channel: &str| DeliveryId::of(&ChannelKey::new(tenant, channel), id.as_ref().unwrap_or(&message));
-    let owed = |channel: &str, suffix: &str| {
+    let (possible, suffix) = match (tenant, channels) {
+        (NEWCOMER, _) => (&["", "inbox"][..], ""),
+        (_, []) => (&["", "orders", "audit", "chat"][..], ">"),
+        _ => (channels, ""),
+    };
+    let owed = possible.iter().map(|&channel| {
+        let delivery = DeliveryId::of(&ChannelKey::new(tenant, channel), id.as_ref().unwrap_or(&message));
         let prefix = if channel == "orders" { "<" } else { "" };
-        Owed::new(vec![delivery(channel)], &activity(&text), activity(&format!("{prefix}{text}{suffix}")))
-    };
-    let owed = match (tenant, channels.as_slice()) {
-        (NEWCOMER, _) => vec![Owed { ids: vec![delivery(""), delivery("inbox")], ..owed("inbox", "") }],
-        (_, []) => vec![owed("orders", ">"), owed("chat", ">")],
-        (_, named) => named.iter().map(|channel| owed(channel, "")).collect(),
-    };
-    state.owe(message, owed);
+        Owed::new(delivery, channel, &activity(tenant, text), activity(tenant, &format!("{prefix}{text}{suffix}")))
+    });
+    state.owe(message.clone(), channels.is_empty().then_some(tenant), owed.collect());
 }
 
 /// Endpoints that misbehave as the faults say.
-pub(super) fn endpoints() -> Endpoint {
+pub(super) fn endpoints(rng: &mut Rng) -> Endpoint {
+    let mut limiter = Limiter::of_each_kind(5).into_iter().nth(rng.usize(..3)).expect("there are three kinds");
     let mut down_until = BTreeMap::<String, Time>::new();
     Box::new(move |state, seen| {
+        match seen.channel.as_str() {
+            WELL => return Reply::status(200),
+            LIMITED => return limiter.reply(seen.at),
+            name if name.starts_with(HANGS) && !state.healed => return Reply::hang(),
+            _ if state.strikes(Fault::Shortage) => return Reply::not_started(),
+            _ => {}
+        }
         if state.strikes(Fault::Flap) {
             down_until.insert(seen.channel.clone(), seen.at + state.millis(..90_000));
         }
@@ -141,11 +170,9 @@ fn send_receipts(state: &mut State, delivery: &DeliveryId) -> String {
     let provider_id = format!("p{}", state.requests.len());
     for _ in 0..state.rng.u8(..3) {
         let (key, id) = if state.rng.bool() { ("provider_id", &provider_id) } else { ("delivery_id", &delivery.0) };
-        let status = pick(&mut state.rng, &["delivered", "read", "failed"]);
-        if status != "failed" {
-            let furthest = state.ledger.receipts.entry(provider_id.clone()).or_insert(Stage::Delivered);
-            *furthest = if status == "read" { Stage::Read } else { *furthest };
-        }
+        let status = pick(&mut state.rng, &[ReceiptStatus::Delivered, ReceiptStatus::Read, ReceiptStatus::Failed]);
+        let furthest = state.ledger.receipts.entry(provider_id.clone()).or_insert(status);
+        *furthest = status.max(*furthest);
         let body = json!({"tenant": TENANT, "receipt": {key: id, "status": status}});
         let delay = if state.rng.bool() { Duration::ZERO } else { state.millis(..20_000) };
         state.enqueue(Queue::Intake, body.to_string(), delay);

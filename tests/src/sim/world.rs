@@ -159,7 +159,7 @@ impl World {
     }
 
     pub fn records(&self) -> Vec<Delivery> {
-        self.shared.lock().tables.records.values().cloned().collect()
+        self.shared.lock().tables.live().cloned().collect()
     }
 
     pub fn requests(&self) -> Vec<Seen> {

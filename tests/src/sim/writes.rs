@@ -36,6 +36,11 @@ impl State {
             _ => true,
         };
         self.require(forwards, Invariant::NeverBack, id, "moved back");
+        if let Some(old) = old.filter(|_| replayed) {
+            self.check_replay(old, new);
+        }
+        self.check_owner(new);
+        self.check_flow_of(new);
         self.note_path(old, new, replayed);
         self.check_attempts(old, new);
         self.check_filing(old, new);
@@ -45,6 +50,14 @@ impl State {
             self.require(kept, Invariant::NothingLost, id, "outlives its activity");
         }
         self.expect_hand_off(old, new);
+    }
+
+    /// An operator who has looked first signs with what they saw.
+    fn check_replay(&mut self, old: &Delivery, new: &Delivery) {
+        if let Some(saw) = new.detail.last_replay.as_ref().and_then(|replay| replay.by.strip_prefix("one who saw ")) {
+            let same = saw == format!("{} {}", old.summary().status, old.updated_at);
+            self.require(same, Invariant::AsSeen, &new.id, "was replayed in a state that its operator had not seen");
+        }
     }
 
     fn check_attempts(&mut self, old: Option<&Delivery>, new: &Delivery) {
@@ -94,8 +107,10 @@ impl State {
             (Some(Sending { .. }), _) if old.is_some_and(|old| old.attempts > new.attempts) => "a claim was given back",
             (_, Sending { receipt: Some(_), .. }) => "a receipt overtook its answer",
             (Some(Held { .. }), Sending { .. }) => "a held delivery was a probe",
+            (Some(Held { .. }), Waiting { slot: Some(_), .. }) => "a held delivery went in a paced wave",
             (Some(Held { .. }), Waiting { .. }) => "a held delivery was released",
             (Some(Waiting { .. } | Held { .. } | Dead { .. }), Sent { .. }) => "a receipt ended a delivery",
+            (None, Sending { .. }) if !new.is_first_claim() => "a first claim was listed",
             (_, Waiting { slot: Some(_), .. }) => "a delivery waited for a slot",
             (_, Dead { filing: Filing::Filed, .. }) => "a dead letter was filed with its announcement owed",
             _ => return,

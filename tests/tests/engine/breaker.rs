@@ -146,3 +146,21 @@ async fn ten_thousand_deliveries_outlast_six_hours_of_outage() {
     assert_eq!((count(&world, Status::Sent), world.metric(Count::DeadLettered)), (10_000, 0));
     assert!(each_was_requested_once(&world, failed, 10_000));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_success_of_an_older_delivery_keeps_the_circuit_closed() {
+    let world = set_up(by_hand(), "retry_policy: {schedule: [1m, 1h], jitter: 0}").await;
+    // Each step is an instance of its own, which has not seen the others' answers.
+    for (id, status) in [("old", 500), ("a", 500), ("b", 500), ("c", 500), ("d", 500), ("e", 500), ("newest", 200)] {
+        Dial::on(&world, status);
+        world.send(id, "orders");
+        world.instance().first_attempt(&world.take(Queue::Intake), world.now() + MINUTE).await;
+    }
+    world.advance(secs(62)).await;
+    let tickets = world.take(Queue::Retry);
+    for (tickets, status) in [(&tickets[..1], 200), (&tickets[1..], 500)] {
+        Dial::on(&world, status);
+        world.instance().retry(tickets, world.now() + MINUTE).await;
+    }
+    assert_eq!((world.requests().len(), state(&world).await), (13, ChannelState::Active));
+}

@@ -85,7 +85,7 @@ async fn an_endpoint_that_hangs_does_not_delay_a_healthy_one_in_its_batch() {
     send_many(&world, 30);
     let healthy = world.send("last", "healthy");
     world.advance(secs(1)).await;
-    assert_eq!((outcome(&world, &healthy), world.requests().len()), ((Status::Sent, None, 1), 31));
+    assert_eq!((outcome(&world, &healthy), world.requests().len()), ((Status::Sent, None, 1), 11));
 }
 
 #[tokio::test(start_paused = true)]

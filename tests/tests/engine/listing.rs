@@ -2,9 +2,11 @@
 
 use doorstep_core::{
     delivery::Status,
-    ops::{Filter, View},
+    ids::ChannelKey,
+    ops::{Filter, Remedy, View},
 };
-use doorstep_tests::sim::Reply;
+use doorstep_tests::sim::{Reply, Setup, World};
+use serde_json::json;
 
 use crate::scene::*;
 
@@ -77,4 +79,115 @@ async fn an_interrupted_listing_goes_on_where_it_was() {
     listing.next().await.unwrap_err();
     world.fail_when(|_, _| false);
     assert_eq!(listing.take(100).await.unwrap(), dead_letters(&world).await);
+}
+
+/// The calls, and the documents that they read, for the first page of each list.
+async fn page_costs(world: &World, channel: &str) -> Vec<u64> {
+    let (tenant, channel, mut costs) = (Some("default".to_string()), Some(channel.to_string()), Vec::new());
+    for (tenant, channel) in [(None, None), (tenant.clone(), None), (None, channel.clone()), (tenant, channel)] {
+        for view in [View::Deliveries, View::DeadLetters] {
+            let filter = Filter { tenant: tenant.clone(), channel: channel.clone(), ..Filter::default() };
+            world.costs();
+            world.engine.list(view, &filter, None).await.unwrap().page(1).await.unwrap();
+            let counted = world.costs().into_iter().filter(|(what, _)| *what != "index entries read");
+            costs.push(counted.map(|(_, count)| count).sum());
+        }
+    }
+    costs
+}
+
+#[tokio::test(start_paused = true)]
+async fn mistyped_channels_cost_a_page_nothing_once_they_are_discarded() {
+    let world = world_with("").await;
+    send_many(&world, 3);
+    world.settle().await;
+    let before = page_costs(&world, "orders").await;
+    names("typo", 3000).iter().for_each(|typo| drop(world.send("m0", typo)));
+    world.settle().await;
+    let mut bulk = world.engine.bulk(Remedy::Discard, &Filter::default(), None).await.unwrap();
+    while bulk.step(500).await.unwrap().is_some() {}
+    assert_eq!((bulk.tally.done, page_costs(&world, "orders").await), (3000, before));
+}
+
+#[tokio::test(start_paused = true)]
+async fn mistyped_channels_that_format_1_remembered_are_forgotten() {
+    let world = world_with("").await;
+    world.apply("channels: [{id: deleted}]").await;
+    world.send("m0", "deleted");
+    world.settle().await;
+    world.engine.delete_channel(&ChannelKey::new("default", "deleted")).await.unwrap();
+    let before = page_costs(&world, "orders").await;
+    for typo in names("typo", 300) {
+        store_format_1_lane(&world, &ChannelKey::new("default", typo)).await;
+    }
+    world.advance(HOUR * 24 * 6).await;
+    world.send("m1", "orders");
+    world.settle().await;
+    assert_eq!(listed(&world, View::Deliveries, &Filter::default()).await.len(), 2);
+    assert_eq!(page_costs(&world, "orders").await, before);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_page_takes_a_bounded_number_of_calls_however_many_channels_there_are() {
+    let mut costs = Vec::new();
+    for channels in [5, 500, 5000] {
+        let (world, channels) = (World::new(Setup::default()), names("c", channels));
+        add_channels(&world, &channels, json!({})).await;
+        channels.iter().for_each(|channel| drop(world.send("m0", channel)));
+        world.settle().await;
+        costs.push(page_costs(&world, "c4").await.into_iter().max().unwrap());
+    }
+    assert!(costs[2] <= costs[1] && costs[2] <= 3 * costs[0], "{costs:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_filter_finds_its_records_among_many_channels() {
+    let (world, channels) = (World::new(Setup::default()), names("c", 12));
+    for tenant in ["default", "acme"] {
+        add_channels(&world, &channels, json!({"tenant": tenant, "retry_policy": {"schedule": ["9h"]}})).await;
+    }
+    add_channels(&world, &channels[..2], json!({"tenant": "small"})).await;
+    world.answer(|seen| Reply::status(seen.body[10..13].parse().unwrap()));
+    let publish = |status: u16| {
+        for tenant in ["default", "acme", "small"] {
+            let activity = json!({"status": status});
+            world.publish(
+                json!({"id": status, "tenant": tenant, "channels": channels, "activity": activity}).to_string(),
+            );
+        }
+    };
+    [200, 400, 503].into_iter().for_each(publish);
+    world.advance(secs(6)).await;
+    world.engine.pause_channel(&ChannelKey::new("acme", "c1"), "maintenance").await.unwrap();
+    add_channels(&world, &channels[3..4], json!({"tenant": "acme", "index_shards": 4})).await;
+    world.advance(secs(6)).await;
+    publish(201);
+    world.advance(secs(6)).await;
+
+    let all = Vec::from_iter(world.records().iter().map(|record| record.summary()));
+    assert_eq!((all.len(), count(&world, Status::Paused)), (144, 1));
+    for tenant in [None, Some("acme"), Some("small")] {
+        for channel in [None, Some("c1"), Some("c3")] {
+            for (view, status, message_id) in [
+                (View::DeadLetters, Some(Status::Failed), None),
+                (View::Deliveries, None, None),
+                (View::Deliveries, None, Some("200")),
+                (View::Deliveries, Some(Status::Paused), None),
+                (View::Deliveries, Some(Status::Pending), None),
+            ] {
+                let mut expected = all.clone();
+                expected.retain(|it| {
+                    tenant.is_none_or(|tenant| it.tenant == tenant) && channel.is_none_or(|id| it.channel == id)
+                });
+                expected.retain(|it| {
+                    status.is_none_or(|status| it.status == status) && message_id.is_none_or(|id| it.message_id == id)
+                });
+                let [tenant, channel, message_id] = [tenant, channel, message_id].map(|text| text.map(Into::into));
+                let filter = Filter { tenant, channel, status, message_id, ..Filter::default() };
+                let mut found = listed(&world, view, &filter).await;
+                found.sort_by(|a, b| a.id.cmp(&b.id));
+                assert_eq!(found, expected, "{view:?} {filter:?}");
+            }
+        }
+    }
 }

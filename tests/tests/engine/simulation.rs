@@ -1,9 +1,12 @@
 //! The simulation as CI runs it, and the evidence that it reaches what matters and can fail.
 
 use doorstep_core::metrics::Count;
-use doorstep_tests::sim::{Fault, Invariant, Sabotage, run_seed, run_seeds};
+use doorstep_tests::sim::{Fault, Invariant, Sabotage, Shape, run_seed, run_seeds};
 
-const PATHS: [&str; 24] = [
+const PATHS: [&str; 27] = [
+    "a first claim was listed",
+    "a former channel was fenced",
+    "a held delivery went in a paced wave",
     "a claim was given back",
     "a dead letter was filed with its announcement owed",
     "a dead letter was removed",
@@ -34,8 +37,8 @@ const PATHS: [&str; 24] = [
 fn two_thousand_seeds_keep_the_promises_and_reach_every_path() {
     let campaign = run_seeds(0..2000, std::thread::available_parallelism().unwrap().get(), None);
     assert!(campaign.failures.is_empty(), "{campaign}");
-    // The workload's rules match everything, and its middleware is built in.
-    let absent = [Count::Unmatched, Count::MiddlewareException, Count::MiddlewareSkipped];
+    // The workload's middleware is built in.
+    let absent = [Count::MiddlewareException, Count::MiddlewareSkipped];
     let metrics = Count::all().filter(|count| !absent.contains(count)).map(|count| format!("metric: {}", count.name()));
     let faults = Fault::ALL.map(|fault| format!("fault: {fault:?}"));
     for name in metrics.chain(faults).chain(PATHS.map(|path| format!("path: {path}"))) {
@@ -57,7 +60,15 @@ fn a_seed_repeats_exactly() {
 /// The seed that catches the sabotage passes without it, so the guard is what makes the difference.
 fn assert_caught(sabotage: Sabotage, by: Invariant) {
     let catches = |seed: &u64| run_seed(*seed, Some(sabotage), false).violations.iter().any(|it| it.invariant == by);
-    let seed = (0..300).find(catches).unwrap_or_else(|| panic!("no seed violates {by:?} without {sabotage:?}"));
+    let shape = match by {
+        Invariant::Isolated => Shape::Crowd,
+        Invariant::Paced => Shape::Burst,
+        _ => Shape::Plain,
+    };
+    let seed = (0..3000)
+        .filter(|seed| Shape::of(*seed) == shape)
+        .find(catches)
+        .unwrap_or_else(|| panic!("no seed violates {by:?} without {sabotage:?}"));
     assert_eq!(run_seed(seed, None, false).violations, []);
     let report = run_seeds(seed..seed + 1, 1, Some(sabotage)).to_string();
     assert!(report.contains(&format!("seed {seed} failed")), "{report}");
@@ -81,4 +92,29 @@ fn without_the_repeated_hand_off_a_record_is_left_with_no_ticket() {
 #[test]
 fn without_the_claim_token_attempts_are_burnt() {
     assert_caught(Sabotage::ClaimToken, Invariant::NoAttemptBurnt);
+}
+
+#[test]
+fn without_the_former_rules_a_delivery_stays_pending() {
+    assert_caught(Sabotage::FormerRules, Invariant::EverythingFinishes);
+}
+
+#[test]
+fn without_places_for_all_a_healthy_channel_waits() {
+    assert_caught(Sabotage::Places, Invariant::Isolated);
+}
+
+#[test]
+fn without_tenantless_records_one_tenant_gets_anothers_body() {
+    assert_caught(Sabotage::Tenantless, Invariant::TenantsApart);
+}
+
+#[test]
+fn without_pacing_a_healthy_endpoint_gets_dead_letters() {
+    assert_caught(Sabotage::Pace, Invariant::Paced);
+}
+
+#[test]
+fn without_what_was_seen_a_second_click_sends_again() {
+    assert_caught(Sabotage::Seen, Invariant::AsSeen);
 }

@@ -35,6 +35,7 @@ const ROUTES: &[(Needs, &str, &str, &str, u16)] = &[
     (WriteKey, "POST", "/v1/messages", r#"{"tenant":"acme","activity":{}}"#, 202),
     (WriteKey, "POST", "/v1/receipts", r#"{"delivery_id":"DEAD","status":"read"}"#, 204),
     (WriteKey, "POST", "/v1/dead-letters/{id}/replay", "", 202),
+    (WriteKey, "POST", "/v1/deliveries/{id}/send-again", "", 409),
     (WriteKey, "POST", "/v1/dead-letters/{id}/discard", "", 200),
     (WriteKey, "POST", "/v1/dead-letters/replay", r#"{"ids":["DEAD"]}"#, 200),
     (WriteKey, "POST", "/v1/dead-letters/discard", r#"{"ids":["DEAD"]}"#, 200),

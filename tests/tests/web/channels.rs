@@ -99,3 +99,14 @@ async fn channels_come_in_pages() {
     assert_eq!(ids, ["a", "a.b", "c"]);
     assert!(rest["next_cursor"].is_null());
 }
+
+#[tokio::test]
+async fn deleting_a_channel_says_what_still_names_it_or_refuses_if_asked_to() {
+    let site = Site::start().await;
+    let api = &site.admin;
+    site.channel(api, "orders", "/").await;
+    api.call("PUT", "/v1/rules/all", json!({"channels": ["orders"]})).await.expect(200);
+    api.call("DELETE", "/v1/channels/orders?if_unused=true", "").await.refuses(409, "the rule `all`");
+    let deleted = api.call("DELETE", "/v1/channels/orders", "").await;
+    assert_eq!((deleted.status, deleted.header("doorstep-still-named-by")), (204, "the rule `all`"));
+}

@@ -78,3 +78,58 @@ async fn a_bulk_replay_goes_on_after_its_request_and_sends_each_once() {
     api.until("/v1/deliveries?status=sent", |page| items(page).len() == 12).await;
     assert_eq!(site.bodies().len(), 24);
 }
+
+/// A dead letter of a channel with `tracking: full`, whose endpoint has been mended.
+async fn replayable(site: &Site) -> String {
+    let dead = site.dead_letters(&site.admin, 1).await.remove(0);
+    site.admin.call("PATCH", "/v1/channels/orders", json!({"tracking": "full"})).await.expect(200);
+    site.mend(&site.admin).await;
+    dead
+}
+
+#[tokio::test]
+async fn a_second_replay_from_one_page_is_refused_and_sending_again_is_its_own_action() {
+    let site = Site::start().await;
+    let (dead, operator) = (replayable(&site).await, site.anonymous().signed_in(&site.key(None, false).await).await);
+    let form = async |page: &str, action: &str| {
+        let (page, field) = (operator.get(page).await.text, format!("seen.{dead}"));
+        let seen = page.split_once(&format!(r#"name="{field}" value=""#)).unwrap().1.split_once('"').unwrap().0;
+        format!("action={action}&id={dead}&{field}={seen}&{}", operator.form_token().await)
+    };
+    let (own_page, selected) = (format!("/console/deliveries/{dead}"), "/console/dead-letters/selected");
+    let (replay, from_the_list) = (form(&own_page, "replay").await, form("/console/dead-letters", "replay").await);
+    assert_eq!(operator.post(selected, &replay).await.status, 303);
+    site.admin.until_status(&dead, "sent").await;
+    for older in [replay, from_the_list] {
+        operator.post(selected, older).await.shows(409, "has changed since it was shown, and is sent now");
+    }
+    operator.post(selected, form(&own_page, "replay").await).await.shows(409, "is sent, not a dead letter");
+    assert_eq!(site.bodies().len(), 2);
+
+    let again = form(&own_page, "send-again").await;
+    assert_eq!(operator.post(selected, &again).await.status, 303);
+    site.admin.until_status(&dead, "sent").await;
+    operator.post(selected, again).await.shows(409, "has changed since it was shown");
+    assert_eq!(site.bodies().len(), 3);
+}
+
+#[tokio::test]
+async fn a_request_that_says_what_it_saw_acts_once_and_one_that_does_not_still_resends() {
+    let site = Site::start().await;
+    let (dead, api) = (replayable(&site).await, &site.admin);
+    let seen = text(&api.until_status(&dead, "failed").await["updated_at"]);
+    let (replay, again) = (format!("/v1/dead-letters/{dead}/replay"), format!("/v1/deliveries/{dead}/send-again"));
+    api.post(&again, "").await.refuses(409, "only what was sent can be sent again");
+    api.post(&format!("{replay}?seen=yesterday"), "").await.refuses(400, "seen");
+    api.post(&format!("{replay}?seen={seen}"), "").await.expect(202);
+    api.until_status(&dead, "sent").await;
+    api.post(&format!("{replay}?seen={seen}"), "").await.refuses(409, "has changed since it was shown");
+    let listed = api.post("/v1/dead-letters/replay", json!({"ids": [dead], "seen": {&dead: seen}})).await.expect(200);
+    assert_eq!((&listed["items"][0]["done"], site.bodies().len()), (&json!(false), 2));
+    api.post("/v1/dead-letters/replay", json!({"filter": {}, "seen": {&dead: seen}})).await.refuses(422, "seen");
+    for path in [again, replay] {
+        api.post(&path, "").await.expect(202);
+        api.until_status(&dead, "sent").await;
+    }
+    assert_eq!(site.bodies().len(), 4);
+}

@@ -5,7 +5,10 @@ use std::{collections::HashMap, str::FromStr};
 use aws_sdk_dynamodb::types::AttributeValue;
 use doorstep_core::{Error, Result, time::Time};
 
+/// An item carries the earliest format that can hold it, so that older functions can read what they understand.
 pub(super) const FORMAT: u32 = 1;
+/// Adds records that are vacant or in a pool.
+pub(super) const LATEST_FORMAT: u32 = 2;
 
 pub(super) struct Item(pub HashMap<String, AttributeValue>);
 
@@ -40,10 +43,10 @@ impl Item {
 
     pub fn check_format(&mut self) -> Result<()> {
         match self.parsed::<u32>("format")? {
-            FORMAT => Ok(()),
-            other => {
-                Err(unreadable(format!("it has format {other} and this build reads format {FORMAT}: upgrade Doorstep")))
-            }
+            FORMAT..=LATEST_FORMAT => Ok(()),
+            other => Err(unreadable(format!(
+                "it has format {other} and this build reads up to {LATEST_FORMAT}: upgrade Doorstep"
+            ))),
         }
     }
 

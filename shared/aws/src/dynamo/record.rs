@@ -5,19 +5,22 @@ use std::collections::HashMap;
 use aws_sdk_dynamodb::types::AttributeValue;
 use doorstep_core::{
     Result,
-    delivery::{Delivery, Summary},
+    delivery::{Delivery, State, Summary},
     ids::{ChannelKey, Token},
-    index::{self, DUE_SHARDS},
+    index::{self, DUE_SHARDS, FIRST_POOL},
     time::Time,
 };
 
 use super::{
-    item::{Item, number, text, unreadable},
+    item::{Item, LATEST_FORMAT, number, text, unreadable},
     schema,
 };
 
 pub(super) fn encode(record: &Delivery) -> Item {
     let (summary, mut item) = (record.summary(), Item::new());
+    if record.detail.state == State::Vacant || record.detail.shard >= FIRST_POOL {
+        item.set("format", number(LATEST_FORMAT));
+    }
     for (partition, position) in index::entries(record, summary.status) {
         let keys = schema::index(partition.index);
         item.set(keys.partition, text(partition.key));

@@ -6,14 +6,14 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    channels::{check_channel, delete_channel, save_channel, settle},
+    channels::{check_channel, remove_channel, save_channel, settle},
     diff::{self, Masked},
-    rules::{check_rule, rule_key},
+    rules::check_rule,
 };
 use crate::{
     Fault, Result,
     domain::{Channel, ChannelKey, Config, MASK, Rule, Scope, Tenant},
-    flow::Instance,
+    flow::{Instance, rule_history},
     store::concurrently,
 };
 
@@ -134,7 +134,7 @@ fn masked(instance: &Instance, entry: &Entry) -> Masked {
         Entry::Rule(rule) => plain(json!(rule)),
         Entry::Tenant(tenant) => plain(json!(tenant)),
         Entry::Channel(channel) => {
-            let mut both = plain(json!(Channel { retiring: None, ..(**channel).clone() }));
+            let mut both = plain(json!(channel.as_written()));
             both.shown["config"] = instance.ports.destinations.masked(channel).into();
             both.shown["secret"] = MASK.into();
             both
@@ -157,17 +157,19 @@ pub async fn apply(instance: &Instance, scope: Scope<'_>, plan: &Plan) -> Result
 }
 
 async fn carry_out(instance: &Instance, scope: Scope<'_>, change: &Change) -> Result<()> {
-    let (rule, tenant) = (rule_key(&change.tenant, &change.id), Tenant::key(&change.tenant));
+    let tenant = Tenant::key(&change.tenant);
     match (&change.entry, change.action) {
         (_, Action::Unchanged) => Ok(()),
-        (Entry::Channel(channel), Action::Delete) => delete_channel(instance, scope, &channel.key()).await,
-        (Entry::Rule(_), Action::Delete) => instance.documents().remove(&rule, |_: &Rule| true).await.map(drop),
+        (Entry::Channel(channel), Action::Delete) => remove_channel(instance, scope, &channel.key()).await,
+        (Entry::Rule(_), Action::Delete) => {
+            rule_history::set(instance.documents(), &change.tenant, &change.id, None).await
+        }
         (Entry::Tenant(_), Action::Delete) => instance.documents().remove(&tenant, |_: &Tenant| true).await.map(drop),
         (Entry::Channel(channel), _) => {
             save_channel(instance, scope, &channel.key(), |_| Ok((**channel).clone())).await
         }
         (Entry::Rule(wanted), _) => {
-            instance.documents().update(&rule, |_| Ok(Some((**wanted).clone()))).await.map(drop)
+            rule_history::set(instance.documents(), &change.tenant, &change.id, Some(wanted)).await
         }
         (Entry::Tenant(wanted), _) => {
             instance.documents().update(&tenant, |_| Ok(Some(wanted.clone()))).await.map(drop)

@@ -27,7 +27,7 @@ pub enum Intent {
     SendAgain {
         by: String,
     },
-    /// Whichever of those two fits.
+    /// A replay. If the operator does not say what they saw, a sent delivery is sent again.
     Either {
         by: String,
     },
@@ -85,7 +85,8 @@ pub async fn act(
     let (before, record) = (Delivery::summary(&stored), Record::from(stored));
     let (id, key, seen) = (&before.id, record.address.key(), chosen.seen.unwrap_or(record.updated_at));
     let event = match (intent, record.state()) {
-        (Intent::Either { by }, State::Sent { .. }) | (Intent::SendAgain { by }, _) => Event::SendAgain { by, seen },
+        (Intent::Either { by }, State::Sent { .. }) if chosen.seen.is_none() => Event::SendAgain { by, seen },
+        (Intent::SendAgain { by }, _) => Event::SendAgain { by, seen },
         (Intent::Either { by } | Intent::Replay { by }, _) => Event::Replay { by, seen },
         (Intent::Discard, _) => Event::Discard { seen },
     };

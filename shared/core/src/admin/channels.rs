@@ -9,11 +9,14 @@ use super::explain::{Preview, run_chain};
 use crate::{
     Error, Fault, Result,
     domain::{
-        Activity, Breaker, Channel, ChannelKey, DAY, DeliveryId, MASK, Rate, Retiring, RetryPolicy, Scope, Secret,
-        Span, Step, Tenant, Time, Tracking, ids, limits, one_line,
+        Activity, Breaker, Channel, ChannelKey, DAY, DeliveryId, MASK, Notes, Rate, Retiring, RetryPolicy, Scope,
+        Secret, Span, Step, Tenant, Time, Tracking, ids, limits, one_line,
     },
-    flow::{Fresh, Gate, Health, Instance, Run, visits},
-    store::{Request, directory},
+    flow::{Fresh, Gate, Health, Instance, Run, backlog::DELETED, visits},
+    store::{
+        Request,
+        directory::{self, Partitioned},
+    },
 };
 
 /// How long the secret before a rotation goes on signing.
@@ -62,6 +65,11 @@ fn no_channel(key: &ChannelKey) -> Error {
     Error::NotFound(key.unknown())
 }
 
+fn check_key(scope: Scope, key: &ChannelKey) -> Result<()> {
+    scope.require(&key.tenant)?;
+    ids::check_name(&key.tenant).and(ids::check_name(&key.channel)).map_err(|_| no_channel(key))
+}
+
 /// Refuses a document that the table could not hold.
 pub(super) fn check_size(document: &impl Serialize) -> Result<(), Fault> {
     let fits = serde_json::to_vec(document).is_ok_and(|json| json.len() <= limits::DOCUMENT_BYTES);
@@ -81,8 +89,7 @@ pub async fn channel(instance: &Instance, scope: Scope<'_>, key: &ChannelKey) ->
 }
 
 pub async fn channel_with_secrets(instance: &Instance, scope: Scope<'_>, key: &ChannelKey) -> Result<Channel> {
-    scope.require(&key.tenant)?;
-    ids::check_name(&key.tenant).and(ids::check_name(&key.channel)).map_err(|_| no_channel(key))?;
+    check_key(scope, key)?;
     instance.documents().read(&key.to_string()).await?.ok_or_else(|| no_channel(key))
 }
 
@@ -131,7 +138,7 @@ pub async fn patch_channel(
 ) -> Result<ChannelView> {
     channel_with_secrets(instance, scope, key).await?;
     save_channel(instance, scope, key, |old| {
-        let mut merged = json!(Channel { retiring: None, ..old.ok_or_else(|| no_channel(key))?.clone() });
+        let mut merged = json!(old.ok_or_else(|| no_channel(key))?.as_written());
         json_patch::merge(&mut merged, patch);
         let channel = Channel::parse(&merged).map_err(|fault| Error::Invalid(fault.to_string()))?;
         if channel.key() == *key {
@@ -164,7 +171,7 @@ pub(super) fn settle(instance: &Instance, mut wanted: Channel, old: Option<&Chan
         }
         _ => old.and_then(|old| old.retiring.clone()),
     };
-    wanted
+    Channel { notes: old.map(|old| old.notes).unwrap_or_default(), ..wanted }
 }
 
 fn new_secret(instance: &Instance) -> Secret {
@@ -183,23 +190,31 @@ pub(super) async fn save_channel(
         check_channel(instance, &wanted).map(|()| wanted).map_err(|fault| Error::Invalid(fault.to_string()))
     };
     // Listings must know a channel's partitions before any record can be in them, and a refusal must write nothing.
-    directory::register(
-        instance.documents(),
-        key,
-        checked(instance.documents().read(&key.to_string()).await?.as_ref())?.index_shards,
-    )
-    .await?;
-    let mut new_endpoint = false;
+    let shards = checked(instance.documents().read(&key.to_string()).await?.as_ref())?.index_shards;
+    let placed = directory::place(instance.documents(), key, shards).await?;
+    let untracked = |channel: &Channel| instance.ports.destinations.tracking(channel) == Tracking::Failures;
+    let (mut created, mut new_endpoint) = (false, false);
     let change = |old: Option<Channel>| {
-        let next = settle(instance, checked(old.as_ref())?, old.as_ref());
+        let mut next = settle(instance, checked(old.as_ref())?, old.as_ref());
+        if next.index_shards > shards {
+            return Err(Error::Conflict(format!("the channel {key} is being changed by others; try again")));
+        }
+        let retracked = old.as_ref().map_or(placed.known, |old| untracked(old) != untracked(&next));
+        let retracked_at = retracked.then(|| instance.now()).or(next.notes.retracked_at);
+        next.notes = Notes { pooled: placed.pooled, retracked_at };
+        created = old.is_none();
         new_endpoint =
-            old.as_ref().is_none_or(|old| old.config != next.config || old.circuit_breaker != next.circuit_breaker);
+            old.as_ref().is_some_and(|old| old.config != next.config || old.circuit_breaker != next.circuit_breaker);
         Ok((old.as_ref() != Some(&next)).then_some(next))
     };
     instance.documents().update(&key.to_string(), change).await?;
-    if new_endpoint {
-        visits::change_gate(&Run::new(instance), key, |gate| gate.close("the channel was changed", instance.now()))
-            .await?;
+    let reopen = |gate: &mut Gate| match created {
+        // A deletion that was cut short has left it.
+        true => gate.resume(DELETED, instance.now()),
+        false => gate.close("the channel was changed", instance.now()),
+    };
+    if created || new_endpoint {
+        visits::change_gate(&Run::new(instance), key, reopen).await?;
     }
     Ok(())
 }
@@ -218,20 +233,39 @@ pub async fn resume_channel(instance: &Instance, scope: Scope<'_>, key: &Channel
     visits::change_gate(&Run::new(instance), key, |gate| gate.resume(&why, instance.now())).await
 }
 
-/// Deliveries that are waiting or held become `unknown_channel` dead letters, to be replayed or discarded.
-pub async fn delete_channel(instance: &Instance, scope: Scope<'_>, key: &ChannelKey) -> Result<()> {
-    channel_with_secrets(instance, scope, key).await?;
-    instance.documents().remove(&key.to_string(), |_: &Channel| true).await?;
-    visits::change_gate(&Run::new(instance), key, |gate| gate.resume("the channel was deleted", instance.now()))
-        .await
-        .map(drop)
+/// Deliveries that are waiting or held become `unknown_channel` dead letters, to be replayed or discarded. Answers what
+/// still names the channel; with `if_unused`, that refuses the deletion. One that was cut short can be repeated.
+pub async fn delete_channel(
+    instance: &Instance,
+    scope: Scope<'_>,
+    key: &ChannelKey,
+    if_unused: bool,
+) -> Result<Vec<String>> {
+    check_key(scope, key)?;
+    let users = channel_users(instance, scope, key).await?;
+    if if_unused && !users.is_empty() {
+        return Err(Error::Conflict(format!("the channel `{}` is still named by {}", key.channel, users.join(", "))));
+    }
+    remove_channel(instance, scope, key).await.map(|()| users)
+}
+
+pub(crate) async fn remove_channel(instance: &Instance, scope: Scope<'_>, key: &ChannelKey) -> Result<()> {
+    check_key(scope, key)?;
+    let documents = instance.documents();
+    // Its last records may not be in any index yet.
+    if documents.read::<Partitioned>(&key.to_string()).await?.is_some() {
+        directory::register(documents, key, 1).await?;
+    }
+    let removed = documents.remove(&key.to_string(), |_: &Channel| true).await?;
+    let reopened = visits::change_gate(&Run::new(instance), key, |gate| gate.resume(DELETED, instance.now())).await?;
+    if removed || reopened { Ok(()) } else { Err(no_channel(key)) }
 }
 
 /// The rules and the tenant setting that name a channel, in words.
 pub async fn channel_users(instance: &Instance, scope: Scope<'_>, key: &ChannelKey) -> Result<Vec<String>> {
     scope.require(&key.tenant)?;
-    let rules = Run::new(instance).cached.rules(&key.tenant, Fresh::Now).await?;
-    let rules = rules.iter().filter(|rule| rule.channels.contains(&key.channel));
+    let set = Run::new(instance).cached.rules(&key.tenant, Fresh::Now).await?;
+    let rules = set.rules.iter().filter(|rule| rule.channels.contains(&key.channel));
     let tenant = instance.documents().read::<Tenant>(&Tenant::key(&key.tenant)).await?;
     let events = tenant.filter(|tenant| tenant.events_channel.as_ref() == Some(&key.channel));
     let events = events.map(|tenant| format!("the events_channel of the tenant `{}`", tenant.id));

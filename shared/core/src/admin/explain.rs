@@ -75,8 +75,8 @@ pub async fn explain(instance: &Instance, scope: Scope<'_>, body: &str) -> Resul
         }
         (named, own) => named.unwrap_or_else(|| own.unwrap_or(DEFAULT_TENANT).into()),
     };
-    let all = Run::new(instance).cached.rules(&tenant, Fresh::Now).await?;
-    let routing = rules::route(if channels.is_empty() { &all } else { &[] }, &activity);
+    let all = &Run::new(instance).cached.rules(&tenant, Fresh::Now).await?.rules;
+    let routing = rules::route(if channels.is_empty() { all } else { &[] }, &activity);
     let named = channels.iter().map(|channel| (channel.as_str(), None));
     let targets: Vec<_> = named.chain(routing.targets.iter().map(|(channel, rule)| (*channel, Some(*rule)))).collect();
     let mut deliveries = Vec::new();

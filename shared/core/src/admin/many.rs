@@ -1,5 +1,6 @@
 //! Listing deliveries, and replaying or discarding all that match a filter: here and now, or as a job.
 
+use super::prune::{WORTH_PRUNING, prune};
 use crate::{
     Error, Result,
     domain::Scope,
@@ -21,7 +22,13 @@ pub async fn list<'a>(
     filter: &Filter,
     cursor: Option<&str>,
 ) -> Result<Listing<'a>> {
-    Listing::open(&instance.ports, view, &confine(filter, scope)?, cursor).await
+    let filter = &confine(filter, scope)?;
+    let listing = Listing::open(&instance.ports, view, filter, cursor).await?;
+    // A caller who may only read gets the same page, more slowly.
+    if listing.own > WORTH_PRUNING && Box::pin(prune(instance)).await.unwrap_or(false) {
+        return Listing::open(&instance.ports, view, filter, cursor).await;
+    }
+    Ok(listing)
 }
 
 pub async fn bulk<'a>(

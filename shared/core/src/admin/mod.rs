@@ -10,6 +10,7 @@ mod diff;
 mod explain;
 mod keys;
 mod many;
+mod prune;
 mod publish;
 mod quarantine;
 mod rules;

@@ -45,12 +45,8 @@ pub async fn read_quarantine(
         for Incoming { id, body, sent_at, handle } in instance.ports.queues.receive(Queue::Quarantine, HIDE).await? {
             handles.push(handle);
             if seen.len() < limit && seen.insert(id.clone()) {
-                show(Quarantined {
-                    id,
-                    kind: if Ticket::parse(&body).is_some() { "ticket" } else { "message" },
-                    sent_at,
-                    body,
-                });
+                let ours = Ticket::parse(&body).is_some() || Ticket::is_of_a_later_release(&body);
+                show(Quarantined { id, kind: if ours { "ticket" } else { "message" }, sent_at, body });
             }
         }
         if seen.len() == before {

@@ -4,12 +4,8 @@ use super::channels::check_size;
 use crate::{
     Error, Fault, Result,
     domain::{Channel, ChannelKey, Rule, Scope, ids, rules},
-    flow::Instance,
+    flow::{Instance, rule_history},
 };
-
-pub(super) fn rule_key(tenant: &str, id: &str) -> String {
-    format!("{tenant}/{id}")
-}
 
 /// By tenant, in the order in which they run.
 pub async fn rules(instance: &Instance, scope: Scope<'_>) -> Result<Vec<Rule>> {
@@ -21,7 +17,7 @@ pub async fn rules(instance: &Instance, scope: Scope<'_>) -> Result<Vec<Rule>> {
 
 pub async fn rule(instance: &Instance, scope: Scope<'_>, tenant: &str, id: &str) -> Result<Rule> {
     let valid = ids::check_name(tenant).and(ids::check_name(id)).is_ok() && scope.admits(tenant);
-    let found = if valid { instance.documents().read(&rule_key(tenant, id)).await? } else { None };
+    let found = if valid { instance.documents().read(&Rule::key(tenant, id)).await? } else { None };
     found.ok_or_else(|| Error::NotFound("there is no such rule".into()))
 }
 
@@ -39,10 +35,10 @@ pub async fn put_rule(instance: &Instance, scope: Scope<'_>, rule: &Rule) -> Res
     let channels: Vec<Channel> = instance.documents().read_in(Scope::Tenant(&rule.tenant)).await?;
     let channels: std::collections::BTreeSet<_> = channels.iter().map(|channel| channel.id.as_str()).collect();
     check_rule(instance, rule, |id| channels.contains(id)).map_err(|fault| Error::Invalid(fault.to_string()))?;
-    instance.documents().update(&rule_key(&rule.tenant, &rule.id), |_| Ok(Some(rule.clone()))).await.map(drop)
+    rule_history::set(instance.documents(), &rule.tenant, &rule.id, Some(rule)).await
 }
 
 pub async fn delete_rule(instance: &Instance, scope: Scope<'_>, tenant: &str, id: &str) -> Result<()> {
     rule(instance, scope, tenant, id).await?;
-    instance.documents().remove(&rule_key(tenant, id), |_: &Rule| true).await.map(drop)
+    rule_history::set(instance.documents(), tenant, id, None).await
 }

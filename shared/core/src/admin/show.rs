@@ -8,7 +8,7 @@ use crate::{
     Error, Result,
     domain::{Activity, Attempt, DeliveryId, Message, Reason, Replay, Scope},
     flow::{Instance, Payload},
-    store::{Delivery, Summary},
+    store::{Delivery, Summary, misfiled::is_misfiled},
 };
 
 #[derive(Debug, Clone, Serialize, ToSchema)]
@@ -54,7 +54,8 @@ pub async fn show(instance: &Instance, scope: Scope<'_>, id: &DeliveryId) -> Res
 
 pub(super) async fn find(instance: &Instance, scope: Scope<'_>, id: &DeliveryId) -> Result<Delivery> {
     let found = instance.ports.deliveries.get(id).await?;
-    found
-        .filter(|record| record.expires_at.is_none_or(|at| at > instance.now()) && scope.admits(&record.key.tenant))
-        .ok_or_else(|| Error::NotFound(format!("there is no delivery {id}")))
+    match found.filter(|record| !record.is_gone(instance.now()) && scope.admits(&record.key.tenant)) {
+        Some(record) if scope == Scope::All || !is_misfiled(&instance.ports, &record.summary()).await? => Ok(record),
+        _ => Err(Error::NotFound(format!("there is no delivery {id}"))),
+    }
 }

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::many::list;
 use crate::{
     Result,
-    domain::{Channel, ChannelKey, Scope},
+    domain::{Address, Channel, ChannelKey, Scope},
     flow::{ChannelState, Gate, Health, Instance, backlog},
     store::{Depth, Filter, Queue, View, concurrently},
 };
@@ -72,10 +72,10 @@ pub async fn status(instance: &Instance, scope: Scope<'_>) -> Result<Overview> {
 /// Dead letters can name a channel that does not exist, which must not look healthy.
 async fn note_if_unknown(instance: &Instance, trouble: &mut Trouble) -> Result<()> {
     if instance.documents().read::<Channel>(&trouble.key.to_string()).await?.is_none() {
-        let why = if trouble.key.channel.is_empty() {
-            "these messages never reached a channel"
-        } else {
-            "there is no such channel"
+        let why = match trouble.key.clone().into() {
+            Address::Tenantless => "no tenant could be read from these bodies",
+            Address::Unrouted { .. } => "these messages never reached a channel",
+            Address::Channel(_) => "there is no such channel",
         };
         trouble.health = Health { state: ChannelState::Unknown, why: Some(why.into()), ..Health::default() };
     }

@@ -39,6 +39,9 @@ pub struct Channel {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(ignore, value_type = Value)]
     pub retiring: Option<Retiring>,
+    #[serde(default, skip_serializing_if = "Notes::is_empty")]
+    #[schema(ignore, value_type = Value)]
+    pub notes: Notes,
     #[serde(default)]
     pub retry_policy: PolicyKeys,
     pub rate_limit: Option<Rate>,
@@ -53,6 +56,22 @@ pub struct Channel {
     pub index_shards: u8,
     #[serde(default)]
     pub transformations: Vec<Step>,
+}
+
+/// What Doorstep itself keeps with a stored channel. Users do not set it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Notes {
+    /// Its records are listed in partitions that it shares with other channels.
+    pub pooled: bool,
+    /// When it last changed to or from `tracking: failures`, or may have.
+    pub retracked_at: Option<Time>,
+}
+
+impl Notes {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 fn default_type() -> String {
@@ -70,17 +89,24 @@ fn one() -> u8 {
 impl Channel {
     /// Reads a channel as a user wrote it. Its adapter and its chain are checked when it is saved.
     pub fn parse(value: &Value) -> Result<Self, Fault> {
-        Fault::unless(value.get("retiring").is_none(), "retiring", "unknown key")?;
+        ["retiring", "notes"]
+            .iter()
+            .try_for_each(|ours| Fault::unless(value.get(ours).is_none(), ours, "unknown key"))?;
         Fault::unless(!value["retry_policy"].is_array(), "retry_policy", "found a list, expected a mapping")?;
         // serde offers every field in place of an unknown key.
-        let channel: Self =
-            Fault::parse(value).map_err(|fault| Fault::new(fault.key, fault.cause.replace("`retiring`, ", "")))?;
+        let channel: Self = Fault::parse(value)
+            .map_err(|fault| Fault::new(fault.key, fault.cause.replace("`retiring`, `notes`, ", "")))?;
         channel.retry_policy.check().map_err(|fault| fault.under("retry_policy"))?;
         channel.circuit_breaker.check().map_err(|fault| fault.under("circuit_breaker"))?;
         let holds = Duration::from_secs(1)..=DAY * 30;
         Fault::unless(holds.contains(&channel.max_hold.0), "max_hold", "must be from 1s to 30d")?;
         Fault::unless((1..=64).contains(&channel.index_shards), "index_shards", "must be from 1 to 64")?;
         Ok(channel)
+    }
+
+    /// Without what users do not set.
+    pub fn as_written(&self) -> Self {
+        Self { retiring: None, notes: Notes::default(), ..self.clone() }
     }
 
     pub fn key(&self) -> ChannelKey {

@@ -25,11 +25,11 @@ pub mod time;
 // The layers that use this one name these without their modules.
 pub(crate) use self::{
     activity::Activity,
-    channel::{Breaker, Channel, MASK, Rate, Retiring, Secret, Tracking},
+    channel::{Breaker, Channel, MASK, Notes, Rate, Retiring, Secret, Tracking},
     config::Config,
     error::with_causes,
     ids::{Carrier, ChannelKey, DEFAULT_TENANT, DeliveryId, Token},
-    message::{Intake, Malformed, Message, NO_ACTIVITY, Receipt},
+    message::{Intake, Message, NO_ACTIVITY, Receipt},
     outcome::{Answer, Outcome, Trouble},
     policy::RetryPolicy,
     record::{

@@ -11,10 +11,12 @@ use super::{
 };
 use crate::{
     Result,
-    domain::{Carrier, ChannelKey, Event, Record, State, Status, Time, Token, with_causes},
+    domain::{Carrier, ChannelKey, Event, Record, State, Time, Token, with_causes},
     store::{Count, Event as StatusEvent, Index, Listing, Ports, Summary, concurrently},
 };
 
+/// Why the gate of a channel that is gone is opened: what it holds then becomes dead letters.
+pub const DELETED: &str = "the channel was deleted";
 const WAVE_INTERVAL: Duration = Duration::from_secs(1);
 const EMPTY_VISITS: u32 = 4;
 const PROBE_CANDIDATES: usize = 50;
@@ -32,6 +34,10 @@ pub async fn visit(run: &Run<'_>, key: &ChannelKey, turn: &Token, carrier: &Carr
             return visits::schedule(&run.outbox, &gate).await.map(|()| None);
         }
         _ => return Ok(None),
+    }
+    if gate.is_shut(run.now()) && run.cached.channel(key).await?.is_none() {
+        let reopen = |stored: &mut Gate| stored.visit == gate.visit && stored.resume(DELETED, run.now());
+        return visits::change_gate(run, key, reopen).await.map(|_| None);
     }
     let told = announce_news(run, key, &gate.news).await;
     gate.news.retain(|news| !told.contains(news));
@@ -104,7 +110,7 @@ async fn probe_or_release(run: &Run<'_>, gate: &mut Gate) -> Result<(Option<Time
 
 /// The oldest held deliveries after a position.
 pub async fn held(ports: &Ports, key: &ChannelKey, after: Option<&str>, limit: usize) -> Result<Vec<Summary>> {
-    Listing::of_channel(ports, key, Status::Paused, false, after).await?.take(limit).await
+    Listing::backlog(ports, key, after).await?.take(limit).await
 }
 
 /// Answers how many it found held.

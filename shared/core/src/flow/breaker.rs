@@ -10,12 +10,13 @@ use super::{
 };
 use crate::{
     Result,
-    domain::{Channel, Outcome, Status, Tracking, Trouble, limits, one_line, policy::hold_retry_after},
+    domain::{Channel, Outcome, Tracking, Trouble, limits, one_line, policy::hold_retry_after},
     store::{Listing, Ports},
 };
 
 /// A success this recent, on any instance, shows that failing retries are not a failing endpoint.
 const RECENT_SUCCESS: Duration = Duration::from_secs(2);
+const SENT_EXAMINED: usize = 1000;
 
 /// `failures` is the run that the outcome has completed, if it has.
 pub async fn observe(
@@ -78,6 +79,12 @@ async fn others_succeed(ports: &Ports, channel: &Channel, failures: &[Failure]) 
         return Ok(failures.iter().all(|failure| !failure.first_attempt));
     }
     let since = failures.iter().map(|failure| failure.at - RECENT_SUCCESS).min().unwrap_or_default();
-    let newest = Listing::of_channel(ports, &channel.key(), Status::Sent, true, None).await?.next().await?;
-    Ok(newest.is_some_and(|sent| sent.updated_at >= since))
+    let mut sent = Listing::sent(ports, channel.key()).await?;
+    // The index is by creation, and a retry that has just succeeded was created long ago.
+    for examined in [1, SENT_EXAMINED] {
+        if sent.collect(examined, examined).await?.iter().any(|sent| sent.updated_at >= since) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

@@ -9,11 +9,11 @@ use std::{
     time::Duration,
 };
 
-use super::gate::Gate;
+use super::{gate::Gate, rule_history::RuleSet};
 use crate::{
     Result,
-    domain::{Channel, ChannelKey, Rule, Scope, Tenant, Time, rules},
-    store::{Documents, Ports, directory, lock, remembered},
+    domain::{Channel, ChannelKey, Record, Tenant, Time},
+    store::{Documents, Ports, directory, index, lock, remembered},
 };
 
 /// Even within one long batch, nothing is used for longer than this.
@@ -25,7 +25,7 @@ pub struct Caches {
     ticks: AtomicU64,
     channels: Cache<Option<Arc<Channel>>>,
     gates: Cache<Arc<Gate>>,
-    rules: Cache<Arc<Vec<Rule>>>,
+    rules: Cache<Arc<RuleSet>>,
     tenants: Cache<Option<Tenant>>,
     listed: Cache<()>,
 }
@@ -111,13 +111,8 @@ impl<'a> Cached<'a> {
         self.cached(&self.caches.gates, &key, fresh, read).await
     }
 
-    /// In the order in which they run.
-    pub async fn rules(&self, tenant: &str, fresh: Fresh) -> Result<Arc<Vec<Rule>>> {
-        let read = async {
-            let mut all = Documents::new(self.ports).read_in(Scope::Tenant(tenant)).await?;
-            rules::sort(&mut all);
-            Ok(Arc::new(all))
-        };
+    pub async fn rules(&self, tenant: &str, fresh: Fresh) -> Result<Arc<RuleSet>> {
+        let read = async { RuleSet::read(Documents::new(self.ports), tenant).await.map(Arc::new) };
         self.cached(&self.caches.rules, tenant, fresh, read).await
     }
 
@@ -125,14 +120,13 @@ impl<'a> Cached<'a> {
         self.cached(&self.caches.tenants, id, Fresh::Enough, Documents::new(self.ports).read(&Tenant::key(id))).await
     }
 
-    /// Makes sure that listings know of the channel.
-    pub async fn ensure_listed(&self, key: &ChannelKey) -> Result<()> {
-        self.cached(
-            &self.caches.listed,
-            &key.to_string(),
-            Fresh::Enough,
-            directory::register(Documents::new(self.ports), key, 1),
-        )
-        .await
+    /// Makes sure that listings know of the record's partition, which format 1 left until it was filed.
+    pub async fn ensure_listed(&self, record: &Record) -> Result<()> {
+        if record.shard >= index::FIRST_POOL {
+            return Ok(());
+        }
+        let (key, shards) = (record.address.key(), record.shard + 1);
+        let register = directory::register(Documents::new(self.ports), &key, shards);
+        self.cached(&self.caches.listed, &format!("{key}#{shards}"), Fresh::Enough, register).await.map(drop)
     }
 }

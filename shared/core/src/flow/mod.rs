@@ -14,6 +14,7 @@ pub mod provider_ids;
 pub mod receipts;
 pub mod remedy;
 pub mod routing;
+pub mod rule_history;
 pub mod run;
 pub mod shell;
 pub mod slots;

@@ -63,7 +63,7 @@ impl Payload {
     /// What the record's item shows of the activity.
     pub async fn start_for(&self, store: &dyn Activities, record: &Record) -> Result<Option<String>> {
         let text = match record.state() {
-            State::Sent { .. } | State::FirstClaim(_) => return Ok(None),
+            State::Sent { .. } | State::FirstClaim(_) | State::Vacant => return Ok(None),
             _ if record.activity_start.is_some() => return Ok(record.activity_start.clone()),
             State::Dead { reason: Reason::Undelivered, .. } => self.load(store, record).await?,
             _ => self.text.get().cloned(),

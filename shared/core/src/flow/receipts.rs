@@ -12,7 +12,7 @@ use crate::{
 pub async fn take(run: &Run<'_>, tenant: &str, receipt: &Receipt) -> Result<Result<(), String>> {
     let Some(id) = provider_ids::find(run.documents, run.settings, tenant, receipt).await? else { return Ok(Ok(())) };
     let found = shell::read(run.ports, &id).await?;
-    let Some(record) = found.filter(|record| record.address.key().tenant == tenant && !record.expired(run.now()))
+    let Some(record) = found.filter(|record| record.address.key().tenant == tenant && !record.is_gone(run.now()))
     else {
         return Ok(Err(format!("the receipt is for {id}, which the tenant `{tenant}` does not have")));
     };

@@ -14,8 +14,11 @@ use super::{
 };
 use crate::{
     Error, Result,
-    domain::{Activity, Address, Arrival, ChannelKey, DeliveryId, Event, Record, Refusal, Status, Time, transition},
-    store::{Filter, Listing, Summary, View, concurrently},
+    domain::{
+        Activity, Address, Arrival, ChannelKey, DeliveryId, Event, Filing, Record, Refusal, State, Status, Time,
+        transition,
+    },
+    store::{Filter, Listing, Summary, View, concurrently, index},
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -110,6 +113,9 @@ pub fn for_bulk(filter: &Filter, now: Time) -> Result<Filter> {
 /// Applies an operator's event. A message that found no rules is replayed as the deliveries that today's rules give it.
 /// They are written before its dead letter is discarded, and one that exists already is left alone.
 pub async fn carry_out(run: &Run<'_>, record: Record, event: Event<'_>) -> Result<Result<(), Refusal>> {
+    if matches!(record.state(), State::Dead { filing: Filing::Unfiled, .. }) {
+        run.cached.ensure_listed(&record).await?;
+    }
     let (Address::Unrouted { tenant }, Event::Replay { by, seen }) = (&record.address, event) else {
         return shell::apply(run, Some(record), event).await;
     };
@@ -119,18 +125,19 @@ pub async fn carry_out(run: &Run<'_>, record: Record, event: Event<'_>) -> Resul
     let Some(text) = Payload::default().load(&*run.ports.activities, &record).await? else {
         return Ok(Err(Refusal::NoActivity(Status::Failed)));
     };
-    let Routed::To(targets) = routing::route(&run.cached, tenant, &Activity::trusted(text)).await? else {
+    let (Routed::To(targets), _) = routing::route(&run.cached, tenant, &Activity::trusted(text)).await? else {
         return Err(Error::Conflict(format!("{} names no channel, and no rule matches it yet", record.id)));
     };
     for (channel, rule) in targets {
         let key = ChannelKey::new(tenant, channel);
+        let id = DeliveryId::of(&key, &record.message_id);
         let arrival = &Arrival {
-            id: DeliveryId::of(&key, &record.message_id),
+            shard: index::shard(&id, run.cached.channel(&key).await?.as_deref()),
+            id,
             message_id: record.message_id.clone(),
             address: Address::Channel(key),
             activity: record.activity.clone(),
             rule: rule.as_deref().cloned(),
-            shard: 0,
             replayed_by: Some(by.into()),
         };
         if shell::apply(run, None, Event::Arrive(arrival)).await?.is_err()

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use super::cache::{Cached, Fresh};
+use super::{
+    cache::{Cached, Fresh},
+    rule_history::RuleSet,
+};
 use crate::{
     Result,
     domain::{Activity, Record, RuleRef, Step, rules},
@@ -15,26 +18,29 @@ pub enum Routed {
     NoRules,
 }
 
-/// A message is called unmatched only by rules read afresh.
-pub async fn route(cached: &Cached<'_>, tenant: &str, activity: &Activity) -> Result<Routed> {
-    let mut rules = cached.rules(tenant, Fresh::Enough).await?;
+/// With the rules that decided. A message is called unmatched only by rules read afresh.
+pub async fn route(cached: &Cached<'_>, tenant: &str, activity: &Activity) -> Result<(Routed, Arc<RuleSet>)> {
+    let mut set = cached.rules(tenant, Fresh::Enough).await?;
     loop {
-        let routing = rules::route(&rules, activity);
+        let routing = rules::route(&set.rules, activity);
         if !routing.targets.is_empty() {
             let mut shared = std::collections::BTreeMap::new();
             let targets = routing.targets.into_iter().map(|(channel, rule)| {
                 let new = || Arc::new(RuleRef { id: rule.id.clone(), reshapes: !rule.transformations.is_empty() });
                 (channel.into(), Some(shared.entry(&rule.id).or_insert_with(new).clone()))
             });
-            return Ok(Routed::To(targets.collect()));
+            return Ok((Routed::To(targets.collect()), set.clone()));
         }
-        let matched = routing.matched();
+        let nowhere = match routing.matched() {
+            true => Routed::To(Vec::new()),
+            false if set.rules.is_empty() => Routed::NoRules,
+            false => Routed::Unmatched,
+        };
         let fresh = cached.rules(tenant, Fresh::ThisBatch).await?;
-        match (Arc::ptr_eq(&rules, &fresh) || rules == fresh, matched) {
-            (false, _) => rules = fresh,
-            (true, true) => return Ok(Routed::To(Vec::new())),
-            (true, false) => return Ok(if rules.is_empty() { Routed::NoRules } else { Routed::Unmatched }),
+        if Arc::ptr_eq(&set, &fresh) || set.rules == fresh.rules {
+            return Ok((nowhere, fresh));
         }
+        set = fresh;
     }
 }
 
@@ -43,8 +49,8 @@ pub async fn route(cached: &Cached<'_>, tenant: &str, activity: &Activity) -> Re
 pub async fn rule_steps(cached: &Cached<'_>, record: &Record) -> Result<Result<Vec<Step>, String>> {
     let Some(routed_by) = &record.rule else { return Ok(Ok(Vec::new())) };
     for fresh in [Fresh::Enough, Fresh::ThisBatch] {
-        let rules = cached.rules(&record.address.key().tenant, fresh).await?;
-        if let Some(rule) = rules.iter().find(|rule| rule.id == routed_by.id) {
+        let set = cached.rules(&record.address.key().tenant, fresh).await?;
+        if let Some(rule) = set.rules.iter().find(|rule| rule.id == routed_by.id) {
             return Ok(Ok(rule.transformations.clone()));
         }
     }

@@ -48,20 +48,11 @@ pub fn keeps_changing() -> Error {
 pub async fn write(run: &Run<'_>, mut change: Change, payload: &Payload) -> Result<Saved> {
     let (record, over) = (&change.record, change.record.token.clone());
     let mut kept_until = record.activity.kept_until;
-    match change.effects.first() {
-        Some(&Effect::StoreActivity { needed, until, required }) => {
-            kept_until = payload.keep(&*run.ports.activities, record, needed, until).await?;
-            if required && kept_until < Some(needed) {
-                return Err(Error::Conflict(format!("the activity of {} is no longer stored", record.id)));
-            }
+    if let Some(&Effect::StoreActivity { needed, until, required }) = change.effects.first() {
+        kept_until = payload.keep(&*run.ports.activities, record, needed, until).await?;
+        if required && kept_until < Some(needed) {
+            return Err(Error::Conflict(format!("the activity of {} is no longer stored", record.id)));
         }
-        Some(Effect::Delete) => {
-            return Ok(match run.ports.deliveries.delete(&record.id, &over.unwrap_or_default()).await? {
-                true => Saved::Won(change),
-                false => Saved::Lost(read(run.ports, &record.id).await?),
-            });
-        }
-        _ => {}
     }
     let start = payload.start_for(&*run.ports.activities, record).await?;
     change.record.mark_stored(run.ports.clock.token(), kept_until, start);
@@ -85,7 +76,7 @@ pub async fn hand_off(run: &Run<'_>, Change { record, effects }: &Change, queue_
     let then = |event| Box::pin(apply(run, Some(record.clone()), event));
     for effect in effects {
         match *effect {
-            Effect::StoreActivity { .. } | Effect::Delete => {}
+            Effect::StoreActivity { .. } => {}
             Effect::Ticket { at, slot: false } => wake(Queue::Retry, at.since(run.now())).await?,
             // A slot that is missed is lost, so its ticket aims at the second before it. Without the allowance for
             // lag, a slow queue would miss every slot for ever.

@@ -78,6 +78,7 @@ pub enum State {
         at: Time,
         filing: Filing,
     },
+    Vacant,
 }
 
 /// A record as lists, events and `--json` show it.
@@ -106,6 +107,10 @@ impl Delivery {
         matches!(self.state(), record::State::FirstClaim(_))
     }
 
+    pub fn is_gone(&self, now: Time) -> bool {
+        self.detail.state == State::Vacant || self.expires_at.is_some_and(|at| at <= now)
+    }
+
     pub fn activity_key(&self) -> String {
         activity_key(&self.key, &self.detail.activity)
     }
@@ -124,6 +129,7 @@ impl Delivery {
             State::Held { until } => record::State::Held { until },
             State::Sent { at, stage } => record::State::Sent { at, stage, owes: self.check_at.is_some() },
             State::Dead { reason, at, filing } => record::State::Dead { reason, at, filing },
+            State::Vacant => record::State::Vacant,
         }
     }
 
@@ -189,6 +195,7 @@ impl From<&Record> for Delivery {
             record::State::Held { until } => State::Held { until },
             record::State::Sent { at, stage, .. } => State::Sent { at, stage },
             record::State::Dead { reason, at, filing } => State::Dead { reason, at, filing },
+            record::State::Vacant => State::Vacant,
         };
         let Facts {
             id, message_id, address, version, token, attempts, replays, last_error, created_at, updated_at, check_at,

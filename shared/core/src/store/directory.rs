@@ -1,25 +1,147 @@
 //! Which index partitions may hold a channel's records.
+//!
+//! A record has one index entry by its time of creation, so a page over all channels must read every partition that is
+//! in use. The first few channels, and those with `index_shards`, have partitions of their own. All others share a
+//! fixed number of pools. A name that is no channel's is never registered: its records are among the strays.
 
 use serde::{Deserialize, Serialize};
 
 use super::documents::{Document, Documents};
-use crate::{Result, domain::ChannelKey};
+use crate::{
+    Result,
+    domain::{ChannelKey, DAY, Time, limits},
+};
 
-/// Tells listings that a channel may have records. It outlives the channel, and exists for unknown channels too.
+/// The channels that get partitions of their own unasked, and the pooled ones that a listing reads one by one.
+const FEW: usize = 8;
+
+/// A channel that has partitions of its own. It outlives the channel.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Partitioned {
     pub channel: ChannelKey,
     /// The most `index_shards` that the channel has ever had.
     pub shards: u8,
+    /// When it was last needed, to within a day.
+    #[serde(default)]
+    pub registered_at: Time,
 }
 
 impl Document for Partitioned {
     const KIND: &str = "lane";
 }
 
+/// The first channels to join a group. `of/TENANT/CHANNEL` holds one pooled channel. `all`, `tenant/NAME` and
+/// `channel/NAME` hold those that a filter matches, and one more than [`FEW`] means many. `seats` holds the unpooled.
+#[derive(Default, Serialize, Deserialize)]
+struct Group {
+    channels: Vec<ChannelKey>,
+}
+
+impl Document for Group {
+    const KIND: &str = "pooled";
+}
+
+#[derive(Serialize, Deserialize)]
+struct Gated {
+    channel: ChannelKey,
+}
+
+impl Document for Gated {
+    const KIND: &str = "gate";
+}
+
+pub struct Placed {
+    pub pooled: bool,
+    /// The name has had records, or a channel, before.
+    pub known: bool,
+}
+
 pub async fn register(documents: Documents<'_>, channel: &ChannelKey, shards: u8) -> Result<()> {
+    let registered_at = documents.now();
     let widen = |old: Option<Partitioned>| {
-        Ok(old.is_none_or(|old| old.shards < shards).then(|| Partitioned { channel: channel.clone(), shards }))
+        let (had, current) = old.map_or((0, false), |old| (old.shards, registered_at < old.registered_at + DAY));
+        let widened = Partitioned { channel: channel.clone(), shards: shards.max(had), registered_at };
+        Ok((had < shards || !current).then_some(widened))
     };
     documents.update(&channel.to_string(), widen).await.map(drop)
+}
+
+/// Decides where a channel's records go, and tells listings.
+pub async fn place(documents: Documents<'_>, channel: &ChannelKey, shards: u8) -> Result<Placed> {
+    let own = documents.read::<Partitioned>(&channel.to_string()).await?.is_some();
+    let known = own || documents.read::<Group>(&format!("of/{channel}")).await?.is_some();
+    let pooled = !own && shards == 1 && (known || !join(documents, "seats", channel, FEW).await?);
+    if !pooled {
+        register(documents, channel, shards).await?;
+    } else if !known {
+        let ChannelKey { tenant, channel: id } = channel;
+        for group in ["all".into(), format!("tenant/{tenant}"), format!("channel/{id}"), format!("of/{channel}")] {
+            join(documents, &group, channel, FEW + 1).await?;
+        }
+    }
+    Ok(Placed { pooled, known })
+}
+
+/// False if the group is full without it.
+async fn join(documents: Documents<'_>, group: &str, channel: &ChannelKey, most: usize) -> Result<bool> {
+    let mut member = false;
+    let add = |old: Option<Group>| {
+        let Group { mut channels } = old.unwrap_or_default();
+        let joins = !channels.contains(channel) && channels.len() < most;
+        channels.extend(joins.then(|| channel.clone()));
+        member = channels.contains(channel);
+        Ok(joins.then_some(Group { channels }))
+    };
+    documents.update(group, add).await?;
+    Ok(member)
+}
+
+/// The channels of one tenant, or of one id, or both, or all.
+#[derive(Clone, Copy)]
+pub(super) struct Among<'a> {
+    pub documents: Documents<'a>,
+    pub tenant: Option<&'a str>,
+    pub channel: Option<&'a str>,
+}
+
+impl Among<'_> {
+    /// Those with partitions of their own.
+    pub async fn own(self) -> Result<Vec<Partitioned>> {
+        self.read("", |own: &Partitioned| &own.channel).await
+    }
+
+    /// The pooled ones; `None` if they are many.
+    pub async fn few_pooled(self) -> Result<Option<Vec<ChannelKey>>> {
+        let group = match (self.tenant, self.channel) {
+            (_, Some(channel)) if channel.len() > limits::NAME_BYTES => return Ok(Some(Vec::new())),
+            (Some(tenant), Some(channel)) => format!("of/{tenant}/{channel}"),
+            (Some(tenant), None) => format!("tenant/{tenant}"),
+            (None, Some(channel)) => format!("channel/{channel}"),
+            (None, None) => "all".into(),
+        };
+        let Group { channels } = self.documents.read(&group).await?.unwrap_or_default();
+        Ok((channels.len() <= FEW).then_some(channels))
+    }
+
+    pub async fn all_pooled(self) -> Result<Vec<ChannelKey>> {
+        Ok(self.read("of/", |one: &Group| &one.channels[0]).await?.into_iter().flat_map(|one| one.channels).collect())
+    }
+
+    /// Only a channel with a gate can have a backlog.
+    pub async fn gated(self) -> Result<Vec<ChannelKey>> {
+        Ok(self.read("", |gate: &Gated| &gate.channel).await?.into_iter().map(|gate| gate.channel).collect())
+    }
+
+    async fn read<T: Document>(self, under: &str, key: impl Fn(&T) -> &ChannelKey) -> Result<Vec<T>> {
+        let mut found = match (self.tenant, self.channel) {
+            (_, Some(channel)) if channel.len() > limits::NAME_BYTES => Vec::new(),
+            (Some(tenant), Some(channel)) => {
+                Vec::from_iter(self.documents.read(&format!("{under}{tenant}/{channel}")).await?)
+            }
+            (Some(tenant), None) => self.documents.read_all(&format!("{under}{tenant}/")).await?,
+            (None, _) => self.documents.read_all(under).await?,
+        };
+        found.retain(|one| self.channel.is_none_or(|channel| channel == key(one).channel));
+        Ok(found)
+    }
 }

@@ -1,11 +1,12 @@
 //! Typed documents in the configuration table, changed only by compare-and-swap.
 
 use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
 
 use super::ports::{Catalog, Clock, Entry, Ports, Put};
 pub use crate::domain::tenant::Tenant;
 use crate::{
-    Error, Result,
+    Error, Fault, Result,
     domain::{Channel, Rule, Scope, Time},
 };
 
@@ -35,12 +36,32 @@ impl Document for Tenant {
 
 fn decode<T: Document>(entry: &Entry) -> Result<T> {
     // serde's message could quote a secret, so only the place is kept.
-    serde_json::from_str(&entry.json).map_err(|error| {
+    serde_json::from_str(&entry.json).or_else(|error| without_unknown_keys(&entry.json).ok_or(error)).map_err(|error| {
         Error::machinery(
             format!("read the stored {} {}", T::KIND, entry.key),
             format!("unexpected content at column {}", error.column()),
         )
     })
+}
+
+/// The types that users write refuse unknown keys, but a later release may have stored some. A rule's condition is
+/// left whole, since it would mean something else without one.
+fn without_unknown_keys<T: Document>(json: &str) -> Option<T> {
+    let mut document: Value = serde_json::from_str(json).ok()?;
+    loop {
+        let fault = match Fault::parse(&document) {
+            Ok(read) => return Some(read),
+            Err(fault) => fault,
+        };
+        let (unknown, _) =
+            fault.cause.split_once("unknown key `").filter(|_| fault.key != "when")?.1.split_once('`')?;
+        let parents = fault.key.strip_suffix(unknown).unwrap_or(&fault.key).split('.').filter(|key| !key.is_empty());
+        parents
+            .into_iter()
+            .try_fold(&mut document, |value, key| value.get_mut(key))?
+            .as_object_mut()?
+            .remove(unknown)?;
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -106,6 +127,6 @@ impl<'a> Documents<'a> {
     }
 }
 
-fn busy<T: Document>(key: &str) -> Error {
+pub(crate) fn busy<T: Document>(key: &str) -> Error {
     Error::Conflict(format!("the {} {key} is being changed by others; try again", T::KIND))
 }

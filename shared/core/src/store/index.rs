@@ -1,14 +1,21 @@
 //! Which index entries a record has. Every store derives them here, so listings mean the same everywhere.
 
 use crate::{
-    domain::{ChannelKey, DeliveryId, Filing, Status, Time, ids},
+    domain::{Channel, ChannelKey, DeliveryId, Filing, Status, Time, ids},
     store::delivery::{Delivery, State, Summary},
 };
 
 /// Partitions of the `due` index. Changing it would hide stored records from the sweep.
 pub const DUE_SHARDS: u8 = 16;
-/// Partitions of the `dead-by-time` index.
+/// Partitions of the `dead-by-time` index. The strays have one more.
 pub const DEAD_SHARDS: u8 = 8;
+/// A record's shard below this is one of its channel's own. From here on it is a pool that many channels share.
+pub const FIRST_POOL: u8 = 128;
+pub const POOLS: u8 = 16;
+/// The pool of the records that were made for no channel, or for one that did not exist.
+pub const STRAYS: u8 = FIRST_POOL + POOLS;
+/// Few records are pending or failed, so for those statuses the pools share this many partitions.
+const SMALL_POOLS: u8 = 4;
 /// A longer `tenant/channel` is hashed in a partition's key, so that a sent record stays within one write unit.
 pub(crate) const KEY_NAME_BYTES: usize = 32;
 
@@ -28,10 +35,37 @@ pub struct Partition {
     pub key: String,
 }
 
+/// The shard of a new record.
+pub fn shard(id: &DeliveryId, channel: Option<&Channel>) -> u8 {
+    match channel {
+        Some(channel) if channel.notes.pooled => pool(&channel.key()),
+        Some(channel) => id.shard(channel.index_shards),
+        None => STRAYS,
+    }
+}
+
+pub(super) fn pool(channel: &ChannelKey) -> u8 {
+    FIRST_POOL + DeliveryId::of(channel, "").shard(POOLS)
+}
+
 impl Partition {
     /// Receipts do not move a record: `delivered` and `read` share the partition of `sent`.
     pub fn by_channel(channel: &ChannelKey, status: Status, shard: u8) -> Self {
         let status = if matches!(status, Status::Delivered | Status::Read) { Status::Sent } else { status };
+        let shard = match (shard, status) {
+            (..FIRST_POOL, _) => shard,
+            // A backlog is always its channel's own, since each visit of the gate reads it.
+            (_, Status::Paused) => 0,
+            (STRAYS, _) | (_, Status::Sent) => {
+                return Self { index: Index::ByChannel, key: format!("#{status}#{shard}") };
+            }
+            _ => {
+                return Self {
+                    index: Index::ByChannel,
+                    key: format!("#{status}#{}", FIRST_POOL + shard % SMALL_POOLS),
+                };
+            }
+        };
         // A hash has no slash, so it is never another channel's name.
         let name = match channel.to_string() {
             long if long.len() > KEY_NAME_BYTES => ids::hash(&[&long], KEY_NAME_BYTES / 2),
@@ -65,12 +99,13 @@ fn position(at: Time, id: &DeliveryId) -> String {
 pub fn entries(record: &Delivery, status: Status) -> Vec<(Partition, String)> {
     let by_channel =
         || (Partition::by_channel(&record.key, status, record.detail.shard), position(record.created_at, &record.id));
+    let dead_shard = if record.detail.shard == STRAYS { DEAD_SHARDS } else { record.id.shard(DEAD_SHARDS) };
     match record.detail.state {
-        State::Dead { filing: Filing::Unfiled, .. } => Vec::new(),
+        State::Dead { filing: Filing::Unfiled, .. } | State::Vacant => Vec::new(),
         State::Dead { at, .. } => vec![
             by_channel(),
             (Partition::dead_in(&record.key), position(at, &record.id)),
-            (Partition::dead_shard(record.id.shard(DEAD_SHARDS)), position(at, &record.id)),
+            (Partition::dead_shard(dead_shard), position(at, &record.id)),
         ],
         _ if record.is_first_claim() => Vec::new(),
         _ => vec![by_channel()],

@@ -12,12 +12,14 @@ use super::{
     directory::Partitioned,
     documents::Documents,
     filter::Filter,
-    index::{DEAD_SHARDS, Index, IndexQuery, Partition},
+    index::{Index, IndexQuery, Partition},
+    misfiled::is_misfiled,
+    partitions::{self, Reading},
     ports::Ports,
 };
 use crate::{
     Error, Result,
-    domain::{ChannelKey, DeliveryId, Status, Time, limits},
+    domain::{ChannelKey, DeliveryId, Status, Time},
 };
 
 /// Entries held in memory across all partitions, roughly.
@@ -50,25 +52,14 @@ pub struct Listing<'e> {
     /// Sources whose buffer must be filled before the next entry is known.
     empty: Vec<usize>,
     last: Option<String>,
+    /// How many channels it reads partitions of their own for.
+    pub(crate) own: usize,
 }
 
 struct Source {
     /// What is left to read; `None` once it is all in the buffer.
     rest: Option<IndexQuery>,
     buffer: VecDeque<(String, Summary)>,
-}
-
-async fn channels(documents: Documents<'_>, filter: &Filter) -> Result<Vec<Partitioned>> {
-    match (&filter.tenant, &filter.channel) {
-        (Some(tenant), Some(channel)) if channel.len() <= limits::NAME_BYTES => {
-            Ok(documents.read(&ChannelKey::new(tenant, channel).to_string()).await?.into_iter().collect())
-        }
-        (tenant, channel) => {
-            let mut all: Vec<Partitioned> = documents.read_in(tenant.as_deref().into()).await?;
-            all.retain(|one| channel.as_ref().is_none_or(|channel| *channel == one.channel.channel));
-            Ok(all)
-        }
-    }
 }
 
 fn position_of(cursor: &str) -> Result<String> {
@@ -102,52 +93,36 @@ impl<'e> Listing<'e> {
     /// Newest first, from after `cursor`.
     pub async fn open(ports: &'e Ports, view: View, filter: &Filter, cursor: Option<&str>) -> Result<Self> {
         let after = cursor.map(position_of).transpose()?;
-        let (mut partitions, mut by_id) = (Vec::new(), Vec::new());
-        if view == View::DeadLetters && filter.tenant.is_none() && filter.channel.is_none() {
-            partitions.extend((0..DEAD_SHARDS).map(Partition::dead_shard));
-        } else {
-            for Partitioned { channel, shards } in channels(Documents::new(ports), filter).await? {
-                if view == View::DeadLetters {
-                    partitions.push(Partition::dead_in(&channel));
-                    continue;
-                }
-                // A message's deliveries have ids that can be worked out, but for a conflict or a malformed body.
-                by_id.extend(filter.message_id.as_ref().map(|id| DeliveryId::of(&channel, id)));
-                let statuses = match filter.status {
-                    _ if filter.message_id.is_some() || filter.reason.is_some() => vec![Status::Failed],
-                    Some(status) => vec![status],
-                    None => vec![Status::Pending, Status::Paused, Status::Sent, Status::Failed],
-                };
-                for status in statuses {
-                    partitions.extend((0..shards).map(|shard| Partition::by_channel(&channel, status, shard)));
-                }
-            }
-        }
-        let mut listing = Self::new(ports, partitions, filter.clone(), true, after.as_deref());
-        for found in concurrently(by_id.iter().map(|id| ports.deliveries.get(id)).collect()).await {
-            if let Some(summary) = found?.map(|record| record.summary()) {
-                listing.add(summary, after.as_deref());
+        let Reading { partitions, ids, own } = match view {
+            View::Deliveries => partitions::of_deliveries(Documents::new(ports), filter).await?,
+            View::DeadLetters => partitions::of_dead_letters(Documents::new(ports), filter).await?,
+        };
+        let mut listing = Self { own, ..Self::new(ports, partitions, filter.clone(), true, after.as_deref()) };
+        for found in concurrently(ids.iter().map(|id| ports.deliveries.get(id)).collect()).await {
+            if let Some(record) = found?.filter(|record| !record.is_gone(ports.clock.now())) {
+                listing.add(record.summary(), after.as_deref());
             }
         }
         Ok(listing)
     }
 
-    /// One channel's records of one status, from after a position.
-    pub(crate) async fn of_channel(
-        ports: &'e Ports,
-        key: &ChannelKey,
-        status: Status,
-        newest_first: bool,
-        after: Option<&str>,
-    ) -> Result<Self> {
+    /// One channel's held deliveries, oldest first, from after a position.
+    pub(crate) async fn backlog(ports: &'e Ports, key: &ChannelKey, after: Option<&str>) -> Result<Self> {
         let shards = Documents::new(ports).read(&key.to_string()).await?.map_or(1, |own: Partitioned| own.shards);
-        let partitions = (0..shards).map(|shard| Partition::by_channel(key, status, shard)).collect();
-        Ok(Self::new(ports, partitions, Filter::default(), newest_first, after))
+        let partitions = (0..shards).map(|shard| Partition::by_channel(key, Status::Paused, shard)).collect();
+        Ok(Self::new(ports, partitions, Filter::default(), false, after))
+    }
+
+    /// What a channel has sent, newest first, with or without a receipt.
+    pub(crate) async fn sent(ports: &'e Ports, ChannelKey { tenant, channel }: ChannelKey) -> Result<Self> {
+        let filter = Filter { tenant: Some(tenant), channel: Some(channel), ..Filter::default() };
+        let sent = Filter { status: Some(Status::Sent), ..filter.clone() };
+        Ok(Self { filter, ..Self::open(ports, View::Deliveries, &sent, None).await? })
     }
 
     fn new(
         ports: &'e Ports,
-        partitions: Vec<Partition>,
+        partitions: BTreeSet<Partition>,
         filter: Filter,
         newest_first: bool,
         after: Option<&str>,
@@ -160,7 +135,16 @@ impl<'e> Listing<'e> {
         };
         let sources: Vec<_> = partitions.into_iter().map(source).collect();
         let empty = (0..sources.len()).collect();
-        Self { ports, filter, newest_first, sources, heads: BTreeSet::new(), empty, last: after.map(Into::into) }
+        Self {
+            ports,
+            filter,
+            newest_first,
+            sources,
+            heads: BTreeSet::new(),
+            empty,
+            last: after.map(Into::into),
+            own: 0,
+        }
     }
 
     /// Adds a record that was read by its id.
@@ -196,8 +180,13 @@ impl<'e> Listing<'e> {
         if !self.empty.is_empty() {
             self.refill().await?;
         }
-        let head = if self.newest_first { self.heads.pop_last() } else { self.heads.pop_first() };
-        let Some((_, n)) = head else { return Ok(None) };
+        let head = if self.newest_first { self.heads.last() } else { self.heads.first() };
+        let Some(&(_, n)) = head else { return Ok(None) };
+        let (_, summary) = self.sources[n].buffer.front().expect("a source with a head has an entry");
+        let wanted = summary.expires_at.is_none_or(|at| at > self.ports.clock.now())
+            && self.filter.admits(summary)
+            && !(self.filter.tenant.is_some() && is_misfiled(self.ports, summary).await?);
+        _ = if self.newest_first { self.heads.pop_last() } else { self.heads.pop_first() };
         let source = &mut self.sources[n];
         let (position, summary) = source.buffer.pop_front().expect("a source with a head has an entry");
         match source.buffer.front() {
@@ -208,8 +197,7 @@ impl<'e> Listing<'e> {
         // A record that changes status between two reads is in both partitions.
         let repeat = self.last.as_ref() == Some(&position);
         self.last = Some(position);
-        let live = summary.expires_at.is_none_or(|at| at > self.ports.clock.now());
-        Ok(Some((!repeat && live && self.filter.admits(&summary)).then_some(summary)))
+        Ok(Some((wanted && !repeat).then_some(summary)))
     }
 
     pub async fn next(&mut self) -> Result<Option<Summary>> {
@@ -231,7 +219,8 @@ impl<'e> Listing<'e> {
         Ok(Page { items: self.collect(limit, EXAMINED_PER_PAGE).await?, next_cursor: self.cursor() })
     }
 
-    async fn collect(&mut self, limit: usize, mut budget: usize) -> Result<Vec<Summary>> {
+    /// Up to `limit` matches among the next `budget` entries.
+    pub(crate) async fn collect(&mut self, limit: usize, mut budget: usize) -> Result<Vec<Summary>> {
         let mut items = Vec::new();
         while items.len() < limit && budget > 0 {
             let Some(entry) = self.examine().await? else { break };

@@ -10,6 +10,8 @@ pub mod filter;
 pub mod index;
 pub mod listing;
 pub mod metrics;
+pub mod misfiled;
+mod partitions;
 pub mod ports;
 pub mod ticket;
 

@@ -2,12 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{ChannelKey, DeliveryId, Time, Token};
+use crate::{
+    Error,
+    domain::{ChannelKey, DeliveryId, Time, Token},
+};
 
 const FORMAT: u32 = 1;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Ticket {
     doorstep_format: u32,
     pub wakes: Wakes,
@@ -30,6 +32,15 @@ impl Ticket {
 
     pub fn parse(body: &str) -> Option<Self> {
         serde_json::from_str::<Self>(body).ok().filter(|ticket| ticket.doorstep_format == FORMAT)
+    }
+
+    /// For a body that [`parse`](Self::parse) has refused. It must come back, for a newer function.
+    pub fn is_of_a_later_release(body: &str) -> bool {
+        serde_json::from_str::<serde_json::Value>(body).is_ok_and(|ticket| ticket["doorstep_format"].is_u64())
+    }
+
+    pub(crate) fn too_new() -> Error {
+        Error::Conflict("a later release wrote this ticket: upgrade Doorstep".into())
     }
 
     pub fn to_body(&self) -> String {

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     Result,
     domain::{Activity, Attempted, Event, Outcome, Reason, Record, State, Token, Tracking, transition, with_causes},
-    flow::{Failure, Saved, breaker, places::Place, routing},
+    flow::{Failure, Saved, breaker, places::Place, routing, rule_history},
     store::{Count, Request},
 };
 
@@ -42,9 +42,14 @@ pub async fn attempt(batch: &Batch<'_>, task: &Task, route: &Route, _place: Plac
     }
 
     let claim = &run.ports.clock.token();
-    let claiming = Event::Claim { claim, lease: timeout + chain.time_limit() + LEASE_MARGIN };
+    // Across a change of `tracking`, one copy of a message could claim while another leaves no record.
+    let source = &task.queued.source;
+    let retracked =
+        source.due_since.zip(channel.notes.retracked_at).is_some_and(|(sent, at)| rule_history::spans(sent, at));
+    let lease = timeout + chain.time_limit() + LEASE_MARGIN;
+    let claiming = Event::Claim { claim, lease, listed: source.rerouted || retracked };
     let claimed = match channel.tracking() {
-        Tracking::Failures if task.record.token.is_none() => {
+        Tracking::Failures if task.record.token.is_none() && !retracked => {
             transition(Some(&task.record), claiming, &run.context(None))?.record
         }
         _ => match batch.write(task, &task.record, claiming).await? {

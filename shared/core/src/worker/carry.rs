@@ -40,6 +40,7 @@ async fn step(batch: &Batch<'_>, task: &mut Task, route: Option<&Route>) -> Resu
         _ if matches!(record.state(), State::Sent { .. }) => {
             shell::write(run, Change::unchanged(record.clone(), run.settings), &task.queued.source.payload).await?
         }
+        _ if task.queued.former && record.token.is_none() => batch.write(task, record, Event::Fence).await?,
         (Some((reason, why)), _) => batch.write(task, record, Event::Fail { reason: *reason, why: Some(why) }).await?,
         (None, None) => {
             let why = record.address.key().unknown();
@@ -63,7 +64,12 @@ async fn step(batch: &Batch<'_>, task: &mut Task, route: Option<&Route>) -> Resu
 /// Brings the task up to date with the stored record. True if the task still has a step to take.
 async fn reconcile(run: &Run<'_>, task: &mut Task, found: Option<Record>) -> Result<bool> {
     let (source, at) = (&task.queued.source, &run.context(None));
-    if let Some(arrival) = &mut task.arrival {
+    if task.queued.former {
+        let begun = |found: &Record| !found.is_gone(at.now) && found.activity.digest == task.record.activity.digest;
+        if !found.as_ref().is_some_and(begun) {
+            return Ok(false);
+        }
+    } else if let Some(arrival) = &mut task.arrival {
         if let Ok(anew) = transition(found.as_ref(), Event::Arrive(arrival), at) {
             task.record = anew.record;
             return Ok(true);

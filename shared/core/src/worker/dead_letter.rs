@@ -22,6 +22,9 @@ pub async fn dead_letter(instance: &Instance, messages: &[Incoming], deadline: T
             Some(ticket) => tickets.push(async move {
                 batch.end_work([n], &message.id, look_at(&batch.run, ticket.wakes, Carrier::of(&message.id)).await)
             }),
+            None if Ticket::is_of_a_later_release(&message.body) => {
+                batch.end_work([n], &message.id, Err(Ticket::too_new()))
+            }
             None => redriven.push((n, message)),
         }
     }
@@ -57,7 +60,7 @@ async fn look_at_delivery(run: &Run<'_>, id: &DeliveryId, version: u64, carrier:
 /// letter is listed all the same, and the announcement stays owed.
 async fn file(run: &Run<'_>, record: Record, reason: Reason, from: Filing) -> Result<()> {
     let key = record.address.key();
-    run.cached.ensure_listed(&key).await?;
+    run.cached.ensure_listed(&record).await?;
     let announced = shell::announce_end(run, &record).await;
     let filing = Event::File { version: record.version, from, announced: announced.is_ok() };
     if shell::apply(run, Some(record.clone()), filing).await?.is_ok() && from == Filing::Unfiled {

@@ -60,12 +60,12 @@ async fn run_queue(
     queue: Vec<Queued>,
 ) -> Vec<Box<Task>> {
     let (mut queue, mut running, mut suspects) = (queue.into_iter(), FuturesUnordered::new(), Vec::new());
-    let shards = route.map_or(1, |route| route.channel.index_shards);
+    let channel = route.map(|route| &*route.channel);
     loop {
         // A task is large, so none is made long before it can have a place.
         let width = route.map_or(share, |route| route.window.width().clamp(share, BATCH_WIDTH));
         for queued in queue.by_ref().take(width - running.len()) {
-            let task = Box::new(Task::start(queued, address, shards, &batch.run.context(None)));
+            let task = Box::new(Task::start(queued, address, channel, &batch.run.context(None)));
             running.push(carry(batch, task, route, false));
         }
         let Some(suspect) = running.next().await else { return suspects };
@@ -77,7 +77,7 @@ async fn run_queue(
 fn merge_copies(batch: &Batch<'_>, mut queue: Vec<Queued>) -> Vec<Queued> {
     queue.sort_by_key(|queued| queued.source.message);
     let (mut merged, mut places) = (Vec::<Queued>::with_capacity(queue.len()), BTreeMap::new());
-    for queued in queue {
+    for mut queued in queue {
         let place = match &queued.source.origin {
             Origin::Intake { message_id, activity, id: None, .. } => {
                 *places.entry((message_id.clone(), activity.digest.clone())).or_insert(merged.len())
@@ -86,6 +86,10 @@ fn merge_copies(batch: &Batch<'_>, mut queue: Vec<Queued>) -> Vec<Queued> {
         };
         match merged.get_mut(place) {
             Some(first) => {
+                if first.former {
+                    std::mem::swap(first, &mut queued);
+                }
+                first.copies.append(&mut queued.copies);
                 first.copies.push(queued.source);
                 batch.run.count(Count::Duplicate);
             }

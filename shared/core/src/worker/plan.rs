@@ -1,6 +1,9 @@
 //! Turns each intake message into one delivery for each of its channels.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex},
+};
 
 use super::{
     batch::Batch,
@@ -9,7 +12,7 @@ use super::{
 };
 use crate::{
     Result,
-    domain::{Address, ChannelKey, DeliveryId, Intake, Malformed, Message, NO_ACTIVITY, Reason, ids::default_tenant},
+    domain::{Address, ChannelKey, DeliveryId, Intake, Message, NO_ACTIVITY, Reason, ids::default_tenant, message},
     flow::{Payload, Routed, Run, receipts, routing},
     store::{Count, Incoming, concurrently, lock},
 };
@@ -37,47 +40,61 @@ async fn plan(
     incoming: &Incoming,
     failure: Option<Failure>,
 ) -> Result<Vec<(Address, Queued)>> {
-    let refuse = |why: String, tenant| Ok(vec![malformed(n, incoming, Malformed { why, id: None, tenant })]);
+    let refuse = |why: String| vec![malformed(n, incoming, why, None)];
     let Message { id, tenant, channels, activity, bare } = match Intake::parse(&incoming.body) {
         Ok(Intake::Message(message)) => message,
         Ok(Intake::Receipt { tenant, receipt }) => {
-            let tenant = tenant.unwrap_or_else(default_tenant);
-            let taken = Box::pin(receipts::take(run, &tenant, &receipt)).await?;
-            return taken.map_or_else(|why| refuse(why, Some(tenant)), |()| Ok(Vec::new()));
+            let taken = Box::pin(receipts::take(run, &tenant.unwrap_or_else(default_tenant), &receipt)).await?;
+            return Ok(taken.map_or_else(refuse, |()| Vec::new()));
         }
-        Err(fault) => return Ok(vec![malformed(n, incoming, fault)]),
+        Err(fault) => return Ok(vec![malformed(n, incoming, fault.why, fault.id)]),
     };
     let (message_id, tenant) = (id.unwrap_or_else(|| incoming.id.clone()), tenant.unwrap_or_else(default_tenant));
-    let routed = match channels.is_empty() {
-        true => routing::route(&run.cached, &tenant, &activity).await?,
-        false => Routed::To(channels.into_iter().map(|channel| (channel, None)).collect()),
+    let (routed, once_reached) = if channels.is_empty() {
+        let (routed, rules) = routing::route(&run.cached, &tenant, &activity).await?;
+        (routed, Box::pin(rules.reach_since(run.documents, incoming.sent_at.unwrap_or_default(), &activity)).await?)
+    } else {
+        (Routed::To(channels.into_iter().map(|channel| (channel, None)).collect()), None)
     };
-    let source = |failure| Arc::new(source(n, incoming, activity.shared(), message_id.clone(), None, failure));
-    match routed {
+    let rerouted = once_reached.is_some() && incoming.sent_at.is_some();
+    let source =
+        |failure| Source { rerouted, ..source(n, incoming, activity.shared(), message_id.clone(), None, failure) };
+    let shared = Arc::new(source(failure));
+    let address = |channel| Address::Channel(ChannelKey::new(&tenant, channel));
+    let mut planned = match routed {
         Routed::To(targets) => {
-            let source = source(failure);
-            let queue = |(channel, rule)| (ChannelKey::new(&tenant, channel).into(), Queued::new(source.clone(), rule));
-            Ok(targets.into_iter().map(queue).collect())
+            targets.into_iter().map(|(channel, rule)| (address(channel), Queued::new(shared.clone(), rule))).collect()
         }
-        _ if bare => refuse(format!("{NO_ACTIVITY}, and no rule matches the body as one"), Some(tenant)),
+        _ if bare => refuse(format!("{NO_ACTIVITY}, and no rule matches the body as one")),
         Routed::NoRules => {
             let why = format!("the message names no channel, and the tenant `{tenant}` has no rules");
-            Ok(vec![(Address::Unrouted { tenant }, Queued::new(source(Some((Reason::UnknownChannel, why))), None))])
+            let unrouted = Queued::new(source(Some((Reason::UnknownChannel, why))), None);
+            vec![(Address::Unrouted { tenant: tenant.clone() }, unrouted)]
         }
         Routed::Unmatched => {
             run.count(Count::Unmatched);
             tracing::warn!(event = "messages.unmatched", message_id, tenant);
-            Ok(Vec::new())
+            Vec::new()
         }
+    };
+    if let Some(channels) = once_reached {
+        let mut former: BTreeSet<_> = channels.into_iter().map(address).collect();
+        planned.iter().for_each(|(current, _)| _ = former.remove(current));
+        planned.extend(
+            former.into_iter().map(|address| (address, Queued { former: true, ..Queued::new(shared.clone(), None) })),
+        );
     }
+    Ok(planned)
 }
 
 /// A dead letter that keeps the whole body. Its id comes from the queue's, so it never takes a real delivery's.
-pub fn malformed(n: usize, incoming: &Incoming, Malformed { why, id, tenant }: Malformed) -> (Address, Queued) {
-    let key = ChannelKey::new(tenant.unwrap_or_else(default_tenant), "");
+pub fn malformed(n: usize, incoming: &Incoming, why: String, message_id: Option<String>) -> (Address, Queued) {
+    let owner = message::owner(&incoming.body);
+    let key = ChannelKey::new(owner.clone().unwrap_or_else(default_tenant), "");
     let own_id = Some(DeliveryId::of(&key, &incoming.id).beside("malformed"));
-    let (body, message_id) = (incoming.body.as_str().into(), id.unwrap_or_else(|| incoming.id.clone()));
-    (key.into(), Queued::new(source(n, incoming, body, message_id, own_id, Some((Reason::Malformed, why))), None))
+    let (body, message_id) = (incoming.body.as_str().into(), message_id.unwrap_or_else(|| incoming.id.clone()));
+    let source = source(n, incoming, body, message_id, own_id, Some((Reason::Malformed, why)));
+    (owner.map_or(Address::Tenantless, |tenant| Address::Unrouted { tenant }), Queued::new(source, None))
 }
 
 fn source(

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Result,
-    domain::{Address, Carrier, ChannelKey, DeliveryId, Malformed, State, Time, Token},
+    domain::{Address, Carrier, ChannelKey, DeliveryId, State, Time, Token},
     flow::{Instance, Run, backlog, shell},
     store::{Incoming, Ticket, Wakes, concurrently},
 };
@@ -37,7 +37,8 @@ pub async fn retry(instance: &Instance, messages: &[Incoming], deadline: Time) -
             Some(Ticket { wakes: Wakes::Job { id, step }, .. }) => {
                 steps.push(async move { end(jobs::step(instance, &batch.run, &id, step).await) })
             }
-            None => due.push(plan::malformed(n, message, Malformed { why: STRAY.into(), id: None, tenant: None })),
+            None if Ticket::is_of_a_later_release(&message.body) => end(Err(Ticket::too_new())),
+            None => due.push(plan::malformed(n, message, STRAY.into(), None)),
         }
     }
     let deliveries = async {

@@ -82,6 +82,12 @@ async fn sweep_gate(run: &Run<'_>, gate: Gate) -> Result<bool> {
     if neglected {
         return visits::change_gate(run, key, |stored| stored.visit == gate.visit).await;
     }
+    // Nothing else visits a paused gate, and a visit is what finds that its channel was deleted.
+    if let (Some(pause), None) = (&gate.pause, &gate.visit)
+        && gate.changed_at + gate.changed_at.since(pause.since).min(GATE_WATCH).max(run.settings.sweep_grace) < now
+    {
+        visits::change_gate(run, key, |stored| *stored == gate).await?;
+    }
     if gate.visit.is_none() && !gate.is_shut(now) && gate.changed_at + GATE_WATCH < now {
         run.documents.remove(&key.to_string(), |stored: &Gate| *stored == gate).await?;
     }

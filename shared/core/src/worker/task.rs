@@ -5,10 +5,11 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use crate::{
     domain::{
-        ActivityRef, Address, Arrival, Carrier, Context, DeliveryId, Event, Reason, Record, RuleRef, Slot, State, Time,
-        transition,
+        ActivityRef, Address, Arrival, Carrier, Channel, Context, DeliveryId, Event, Reason, Record, RuleRef, Slot,
+        State, Time, transition,
     },
     flow::Payload,
+    store::index,
 };
 
 pub type Work = BTreeMap<Address, Vec<Queued>>;
@@ -23,6 +24,8 @@ pub struct Source {
     pub due_since: Option<Time>,
     /// How late its ticket came off the queue.
     pub queue_lag: Duration,
+    /// The rules changed after it was sent, so another copy of it may go elsewhere and acknowledge it.
+    pub rerouted: bool,
 }
 
 pub enum Origin {
@@ -51,6 +54,8 @@ pub struct Queued {
     pub rule: Option<Arc<RuleRef>>,
     /// Its moment under the channel's rate limit or pace.
     pub slot: Option<Time>,
+    /// Only earlier rules led to this channel. A delivery that they began is finished, and none is made.
+    pub former: bool,
 }
 
 pub struct Task {
@@ -65,7 +70,7 @@ pub struct Task {
 impl Source {
     pub fn new(message: usize, queue_id: &str, origin: Origin) -> Self {
         let (carrier, payload) = (Carrier::of(queue_id), Payload::default());
-        Self { message, carrier, origin, payload, due_since: None, queue_lag: Duration::ZERO }
+        Self { message, carrier, origin, payload, due_since: None, queue_lag: Duration::ZERO, rerouted: false }
     }
 
     /// The size of its activity.
@@ -89,7 +94,7 @@ impl Source {
 
 impl Queued {
     pub fn new(source: impl Into<Arc<Source>>, rule: Option<Arc<RuleRef>>) -> Self {
-        Self { source: source.into(), copies: Vec::new(), rule, slot: None }
+        Self { source: source.into(), copies: Vec::new(), rule, slot: None, former: false }
     }
 
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
@@ -98,13 +103,13 @@ impl Queued {
 }
 
 impl Task {
-    pub fn start(queued: Queued, address: &Address, shards: u8, at: &Context) -> Self {
+    pub fn start(queued: Queued, address: &Address, channel: Option<&Channel>, at: &Context) -> Self {
         let (record, arrival, failure) = match &queued.source.origin {
             Origin::Ticket { record, .. } | Origin::Probe(record) => ((**record).clone(), None, None),
             Origin::Intake { message_id, activity, id, failure } => {
                 let id = id.clone().unwrap_or_else(|| DeliveryId::of(&address.key(), message_id));
                 let arrival = Arrival {
-                    shard: id.shard(shards),
+                    shard: index::shard(&id, channel),
                     id,
                     message_id: message_id.clone(),
                     address: address.clone(),

@@ -151,17 +151,31 @@ pub async fn change_channel(
     Ok(Json(admin::patch_channel(&engine, caller.sees(), &key, &patch).await?))
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Deletion {
+    /// For a key of all tenants. A tenant's key can name only its own.
+    tenant: Option<String>,
+    /// Answer 409 if a rule or the tenant's `events_channel` names the channel.
+    if_unused: Option<bool>,
+}
+
 /// Delete a channel. What waits for it becomes `unknown_channel` dead letters
-#[utoipa::path(delete, path = "/v1/channels/{id}", tag = "channels", params(Named, Whose),
-    responses((status = 204, description = "It is gone.")))]
+#[utoipa::path(delete, path = "/v1/channels/{id}", tag = "channels", params(Named, Deletion),
+    responses((status = 204, description = "It is gone.", headers(("doorstep-still-named-by" = String,
+        description = "The first 20 rules and settings that name it, and will now make dead letters.")))))]
 pub async fn delete_channel(
     Writer(caller): Writer,
     State(engine): Shared,
     Segments(named): Segments<Named>,
-    Params(whose): Params<Whose>,
-) -> Result<StatusCode> {
-    admin::delete_channel(&engine, caller.sees(), &caller.channel(whose.tenant.as_deref(), &named.id)?).await?;
-    Ok(StatusCode::NO_CONTENT)
+    Params(Deletion { tenant, if_unused }): Params<Deletion>,
+) -> Result<Response> {
+    let key = caller.channel(tenant.as_deref(), &named.id)?;
+    let mut users = admin::delete_channel(&engine, caller.sees(), &key, if_unused == Some(true)).await?;
+    users.truncate(20);
+    let warning = (!users.is_empty()).then(|| [("doorstep-still-named-by", users.join(", "))]);
+    Ok((StatusCode::NO_CONTENT, warning, ()).into_response())
 }
 
 /// Hold a channel's deliveries, at no cost in attempts

@@ -1,5 +1,7 @@
 //! Replaying and discarding dead letters: one, a list, or all that match. The last is a job that outlives the request.
 
+use std::collections::BTreeMap;
+
 use axum::{
     Json,
     extract::State,
@@ -33,6 +35,9 @@ use crate::{
 struct Selection {
     #[schema(value_type = Option<Vec<DeliveryId>>, min_items = 1, max_items = 100)]
     ids: Option<Vec<String>>,
+    /// With `ids`: the `updated_at` that you read, by id. A delivery that has changed since is left as it is.
+    #[serde(default)]
+    seen: BTreeMap<String, Time>,
     /// `{}` is every dead letter that the key can see.
     filter: Option<TypedFilter>,
     /// With `filter`: at most this many a second.
@@ -105,30 +110,60 @@ pub async fn list_causes(
     Ok(Json(CauseList { items: survey.causes(), counted: survey.dead.len(), complete: survey.complete }))
 }
 
-/// Replay one dead letter, or a sent delivery whose activity was kept
-#[utoipa::path(post, path = "/v1/dead-letters/{id}/replay", tag = "dead letters", params(("id" = DeliveryId, Path)),
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Seen {
+    /// The delivery's `updated_at`, as you read it. If it has changed since, the answer is 409.
+    seen: Option<Time>,
+}
+
+/// Replay one dead letter. Without `seen`, this also sends a sent delivery again
+#[utoipa::path(post, path = "/v1/dead-letters/{id}/replay", tag = "dead letters", params(("id" = DeliveryId, Path), Seen),
     responses((status = 202, description = "It is pending again.", body = Remedied)))]
 pub async fn replay_dead_letter(
     Writer(caller): Writer,
     State(engine): Shared,
     id: Segments<String>,
-) -> Result<Response> {
-    let id = delivery_id(&id.0)?;
-    admin::act(&engine, caller.sees(), &id.clone().into(), &(&caller.replay()).into(), false).await?;
-    Ok((StatusCode::ACCEPTED, Json(Remedied { id, done: true, error: None })).into_response())
+    query: Params<Seen>,
+) -> Result<(StatusCode, Json<Remedied>)> {
+    Ok((StatusCode::ACCEPTED, act(&engine, &caller, &id.0, query.0, (&caller.replay()).into()).await?))
+}
+
+/// Send a sent delivery again. Its channel needs `tracking: full`
+#[utoipa::path(post, path = "/v1/deliveries/{id}/send-again", tag = "deliveries", params(("id" = DeliveryId, Path), Seen),
+    responses((status = 202, description = "It is pending again.", body = Remedied)))]
+pub async fn send_again(
+    Writer(caller): Writer,
+    State(engine): Shared,
+    id: Segments<String>,
+    query: Params<Seen>,
+) -> Result<(StatusCode, Json<Remedied>)> {
+    let intent = Intent::SendAgain { by: caller.name.clone() };
+    Ok((StatusCode::ACCEPTED, act(&engine, &caller, &id.0, query.0, intent).await?))
 }
 
 /// Discard one dead letter
-#[utoipa::path(post, path = "/v1/dead-letters/{id}/discard", tag = "dead letters", params(("id" = DeliveryId, Path)),
+#[utoipa::path(post, path = "/v1/dead-letters/{id}/discard", tag = "dead letters", params(("id" = DeliveryId, Path), Seen),
     responses((status = 200, description = "It is gone.", body = Remedied)))]
 pub async fn discard_dead_letter(
     Writer(caller): Writer,
     State(engine): Shared,
     id: Segments<String>,
+    query: Params<Seen>,
 ) -> Result<Json<Remedied>> {
-    let id = delivery_id(&id.0)?;
-    admin::act(&engine, caller.sees(), &id.clone().into(), &Intent::Discard, false).await?;
-    Ok(Json(Remedied { id, done: true, error: None }))
+    act(&engine, &caller, &id.0, query.0, Intent::Discard).await
+}
+
+async fn act(
+    engine: &Engine,
+    caller: &Caller,
+    id: &str,
+    Seen { seen }: Seen,
+    intent: Intent,
+) -> Result<Json<Remedied>> {
+    let chosen = Chosen { id: delivery_id(id)?, seen };
+    admin::act(engine, caller.sees(), &chosen, &intent, false).await?;
+    Ok(Json(Remedied { id: chosen.id, done: true, error: None }))
 }
 
 /// Replay dead letters by id, or all that match a filter
@@ -149,12 +184,16 @@ pub async fn discard_dead_letters(Writer(caller): Writer, State(engine): Shared,
 
 async fn in_bulk(engine: &Engine, caller: &Caller, remedy: Remedy, selection: Selection) -> Result<Response> {
     match selection {
-        Selection { ids: Some(ids), filter: None, rate: None } => {
-            let chosen = ids.iter().map(|id| delivery_id(id).map(Chosen::from)).collect::<Result<Vec<_>>>()?;
+        Selection { ids, seen, .. } if !seen.keys().all(|id| ids.iter().flatten().any(|named| named == id)) => {
+            Err(Problem::invalid("seen: each of its keys must be one of `ids`"))
+        }
+        Selection { ids: Some(ids), seen, filter: None, rate: None } => {
+            let choose = |id: &String| Ok(Chosen { id: delivery_id(id)?, seen: seen.get(id).copied() });
+            let chosen = ids.iter().map(choose).collect::<Result<Vec<_>>>()?;
             Ok(Json(RemediedList { items: dead::act_on_each(engine, caller, &chosen, &(&remedy).into()).await? })
                 .into_response())
         }
-        Selection { ids: None, filter: Some(typed), rate } => {
+        Selection { ids: None, filter: Some(typed), rate, .. } => {
             typed.parse(engine.now()).map_err(|error| Problem::from(error).about("filter"))?;
             let job = dead::start_job(engine, caller, remedy, &caller.filter(engine, &typed)?, rate).await?;
             let location = [(header::LOCATION, format!("/v1/jobs/{}", job.id))];

@@ -36,6 +36,7 @@ fn routes() -> OpenApiRouter<Arc<Engine>> {
         .routes(routes!(deliveries::list_deliveries))
         .routes(routes!(deliveries::show_delivery))
         .routes(routes!(deliveries::preview_delivery))
+        .routes(routes!(dead_letters::send_again))
         .routes(routes!(deliveries::list_dead_letters))
         .routes(routes!(dead_letters::list_causes))
         .routes(routes!(dead_letters::replay_dead_letter))

@@ -14,8 +14,7 @@ use super::{
     Shared,
     layout::{self, Rendered},
     links,
-    selected::remedy,
-    visitor::{Fields, Posted, SignedIn},
+    visitor::{Fields, Posted, SignedIn, Visitor},
     widgets::{self, counted, hidden, moment, number},
 };
 use crate::{
@@ -138,5 +137,14 @@ fn criteria(filter: &Filter) -> Markup {
             @if filter.channel.is_none() { span.badge { "all channels" } }
             @for (key, value) in links::pairs(&pinned) { span.badge { (key) ": " (value) } }
         }
+    }
+}
+
+fn remedy(visitor: &Visitor, action: &str) -> Result<Remedy> {
+    visitor.caller.may_write()?;
+    match action {
+        "replay" => Ok(visitor.caller.replay()),
+        "discard" => Ok(Remedy::Discard),
+        _ => Err(Problem::not_found("dead letters can be replayed or discarded")),
     }
 }

@@ -14,6 +14,7 @@ use super::{
     Shared, json,
     layout::{self, Rendered},
     links,
+    selected::seen_field,
     timeline::timeline,
     visitor::{SignedIn, Visitor},
     widgets::{self, hidden, moment},
@@ -54,7 +55,7 @@ pub async fn page(
                         dt { "Delivery id" } dd { code { (summary.id) } }
                         dt { "Message id" }
                         dd { a #siblings href=(siblings(summary)) title="All deliveries of this message" { (summary.message_id) } }
-                        dt { "Tenant" } dd { (summary.tenant) }
+                        dt { "Tenant" } dd { @if summary.tenant.is_empty() { span.quiet { "none could be read" } } (summary.tenant) }
                         dt { "Channel" } dd { (widgets::channel_name(&visitor, &summary.tenant, &summary.channel)) }
                         @if let Some(rule) = &shown.rule { dt { "Routed by" } dd { "the rule " code { (rule) } } }
                         @if let Some(id) = &shown.provider_id { dt { "Provider's id" } dd { code { (id) } } }
@@ -100,7 +101,8 @@ fn actions(visitor: &Visitor, shown: &Shown) -> Markup {
     let form = |action: &str, back: &str, button: Markup| {
         html! {
             form method="post" action=(links::SELECTED) {
-                (visitor.token_field()) (hidden(&[("id", &summary.id.0), ("action", action), ("back", back)])) (button)
+                (visitor.token_field()) (hidden(&[("id", &summary.id.0), ("action", action), ("back", back)]))
+                (seen_field(&summary.id, summary.updated_at)) (button)
             }
         }
     };
@@ -110,7 +112,8 @@ fn actions(visitor: &Visitor, shown: &Shown) -> Markup {
         div.actions {
             @if dead { (form("discard", links::DEAD_LETTERS, html! { button { "Discard…" } })) }
             @if !waits && shown.activity.is_some() && summary.reason != Some(Reason::Malformed) {
-                (form("replay", &after_replay, html! { button.primary[dead] { @if dead { "Replay" } @else { "Send again" } } }))
+                @let (action, label) = if dead { ("replay", "Replay") } else { ("send-again", "Send again") };
+                (form(action, &after_replay, html! { button.primary[dead] { (label) } }))
             }
         }
     }

@@ -171,7 +171,10 @@ impl List<'_> {
         html! {
             tr {
                 @if selectable {
-                    td.box { input type="checkbox" name="id" value=(item.id) aria-label={ "Select " (item.message_id) }; }
+                    td.box {
+                        input type="checkbox" name="id" value=(item.id) aria-label={ "Select " (item.message_id) };
+                        (super::selected::seen_field(&item.id, item.updated_at))
+                    }
                 }
                 td.lead { a.row.name href=(links::delivery(&item.id)) title=(item.message_id) { (item.message_id) } }
                 td { (widgets::channel_name(self.visitor, &item.tenant, &item.channel)) }

@@ -8,6 +8,7 @@ use super::widgets::plural;
 #[derive(Debug, Clone, Copy)]
 pub enum Notice {
     Replayed(usize),
+    SentAgain(usize),
     Discarded(usize),
     NothingSelected,
     Paused,
@@ -18,6 +19,7 @@ impl Notice {
     pub fn parse(code: &str) -> Option<Self> {
         match code.split_once('.').unwrap_or((code, "")) {
             ("replayed", count) => count.parse().ok().map(Self::Replayed),
+            ("sent-again", count) => count.parse().ok().map(Self::SentAgain),
             ("discarded", count) => count.parse().ok().map(Self::Discarded),
             ("none", _) => Some(Self::NothingSelected),
             ("paused", _) => Some(Self::Paused),
@@ -30,6 +32,7 @@ impl Notice {
     pub fn at(self, url: &str) -> String {
         let code = match self {
             Self::Replayed(count) => format!("replayed.{count}"),
+            Self::SentAgain(count) => format!("sent-again.{count}"),
             Self::Discarded(count) => format!("discarded.{count}"),
             Self::NothingSelected => "none".into(),
             Self::Paused => "paused".into(),
@@ -43,6 +46,7 @@ impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Replayed(count) => write!(f, "Replayed {}.", plural(count, "delivery", "deliveries")),
+            Self::SentAgain(count) => write!(f, "Sending {} again.", plural(count, "delivery", "deliveries")),
             Self::Discarded(count) => write!(f, "Discarded {}.", plural(count, "dead letter", "dead letters")),
             Self::NothingSelected => f.write_str("Tick some dead letters first."),
             Self::Paused => f.write_str("Paused. Deliveries are held, and use no attempts."),

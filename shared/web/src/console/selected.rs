@@ -1,12 +1,16 @@
-//! Replaying or discarding the dead letters that a form names. A discard cannot be undone, so it asks first.
+//! Replaying, sending again or discarding the deliveries that a form names. A discard cannot be undone, so it asks first.
 
 use axum::{
     extract::State,
     http::StatusCode,
     response::{IntoResponse, Redirect, Response},
 };
-use doorstep_core::admin::{Chosen, Remedy};
-use maud::html;
+use doorstep_core::{
+    admin::{Chosen, Intent},
+    ids::DeliveryId,
+    time::Time,
+};
+use maud::{Markup, html};
 
 use super::{
     Shared, layout, links,
@@ -20,29 +24,35 @@ use crate::{
     problem::{Problem, Result},
 };
 
-pub fn remedy(visitor: &Visitor, action: &str) -> Result<Remedy> {
-    visitor.caller.may_write()?;
-    match action {
-        "replay" => Ok(visitor.caller.replay()),
-        "discard" => Ok(Remedy::Discard),
-        _ => Err(Problem::not_found("dead letters can be replayed or discarded")),
-    }
+/// Says which state of a delivery a form showed, so that an old page or a second click changes nothing.
+pub fn seen_field(id: &DeliveryId, updated_at: Time) -> Markup {
+    hidden(&[(&format!("seen.{id}"), &updated_at.to_string())])
 }
 
 pub async fn apply(State(console): Shared, Posted(visitor, fields): Posted) -> Result<Response> {
-    let remedy = remedy(&visitor, fields.get("action").unwrap_or_default())?;
-    let (ids, back): (Vec<String>, _) =
-        (fields.all("id").map(Into::into).collect(), links::within_console(fields.get("back")));
-    if ids.is_empty() {
+    visitor.caller.may_write()?;
+    let by = visitor.caller.name.clone();
+    let (intent, notice): (_, fn(usize) -> Notice) = match fields.get("action").unwrap_or_default() {
+        "replay" => (Intent::Replay { by }, Notice::Replayed),
+        "send-again" => (Intent::SendAgain { by }, Notice::SentAgain),
+        "discard" => (Intent::Discard, Notice::Discarded),
+        _ => return Err(Problem::not_found("deliveries can be replayed, sent again or discarded")),
+    };
+    let choose = |id: &str| {
+        let seen = fields.get(&format!("seen.{id}")).map(|at| Time::try_from(at.to_string())).transpose();
+        Ok(Chosen { id: delivery_id(id)?, seen: seen.map_err(|_| Problem::bad_request("seen: this is not a time"))? })
+    };
+    let (chosen, back) =
+        (fields.all("id").map(choose).collect::<Result<Vec<_>>>()?, links::within_console(fields.get("back")));
+    if chosen.is_empty() {
         return Ok(Redirect::to(&Notice::NothingSelected.at(back)).into_response());
     }
-    if remedy == Remedy::Discard && fields.get("confirmed").is_none() {
-        return Ok(confirm_discard(&visitor, &ids, back));
+    if intent == Intent::Discard && fields.get("confirmed").is_none() {
+        return Ok(confirm_discard(&visitor, &chosen, back));
     }
-    let chosen = ids.iter().map(|id| delivery_id(id).map(Chosen::from)).collect::<Result<Vec<_>>>()?;
-    let results = dead::act_on_each(&console.engine, &visitor.caller, &chosen, &(&remedy).into()).await?;
+    let results = dead::act_on_each(&console.engine, &visitor.caller, &chosen, &intent).await?;
     let (done, refused): (Vec<_>, Vec<_>) = results.into_iter().partition(|result| result.done);
-    let notice = if remedy == Remedy::Discard { Notice::Discarded(done.len()) } else { Notice::Replayed(done.len()) };
+    let notice = notice(done.len());
     Ok(if refused.is_empty() {
         Redirect::to(&notice.at(back)).into_response()
     } else {
@@ -50,13 +60,16 @@ pub async fn apply(State(console): Shared, Posted(visitor, fields): Posted) -> R
     })
 }
 
-fn confirm_discard(visitor: &Visitor, ids: &[String], back: &str) -> Response {
-    let title = format!("Discard {}?", plural(ids.len(), "dead letter", "dead letters"));
+fn confirm_discard(visitor: &Visitor, chosen: &[Chosen], back: &str) -> Response {
+    let title = format!("Discard {}?", plural(chosen.len(), "dead letter", "dead letters"));
     let body = html! {
         form.card.dialog.stack method="post" action=(links::SELECTED) {
             (visitor.token_field())
             (hidden(&[("action", "discard"), ("confirmed", "yes"), ("back", back)]))
-            @for id in ids { (hidden(&[("id", id)])) }
+            @for Chosen { id, seen } in chosen {
+                (hidden(&[("id", &id.0)]))
+                @if let Some(at) = seen { (seen_field(id, *at)) }
+            }
             h1 { (title) }
             p { "What is discarded is never sent, and cannot be brought back." }
             div.actions { button.danger { "Discard" } a.button href=(back) { "Cancel" } }

@@ -92,9 +92,10 @@ pub fn channel_state(state: ChannelState) -> Markup {
 pub fn channel_name(visitor: &Visitor, tenant: &str, channel: &str) -> Markup {
     html! {
         span.name {
-            @if visitor.caller.tenant.is_none() && tenant != DEFAULT_TENANT { span.quiet { (tenant) "/" } }
+            @if visitor.caller.tenant.is_none() && ![DEFAULT_TENANT, ""].contains(&tenant) { span.quiet { (tenant) "/" } }
             @match links::channel(tenant, channel) {
                 Some(url) => { a href=(url) { (channel) } }
+                None if tenant.is_empty() => { span.quiet { "no tenant" } }
                 None if channel.is_empty() => { span.quiet { "no channel" } }
                 None => { (channel) }
             }

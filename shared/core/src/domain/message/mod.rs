@@ -116,6 +116,17 @@ impl Intake {
     }
 }
 
+/// The tenant that may read a body, even one that is no message. `None` if the body does not plainly say: it may be
+/// anyone's.
+pub fn owner(body: &str) -> Option<String> {
+    let fields: Fields = serde_json::from_str(body.trim_start_matches('\u{FEFF}')).ok()?;
+    if let Some(inner) = sources::wrapped(&fields) {
+        return owner(&inner);
+    }
+    let meant_to = || fields.keys().any(|key| key != "tenant" && key.to_lowercase().contains("tenant"));
+    tenant(&fields).ok()?.or_else(|| (!meant_to()).then(ids::default_tenant))
+}
+
 impl Message {
     pub(crate) fn routed(id: Option<String>, activity: Activity) -> Self {
         Self { id, tenant: None, channels: Vec::new(), activity, bare: false }

@@ -18,6 +18,11 @@ pub(super) fn unwrap(body: &str, fields: &Fields) -> Option<Result<Intake, Malfo
     Some(event().map(Intake::Message).map_err(|why| Malformed { why, id: None, tenant: None }))
 }
 
+/// The message inside an SNS notification.
+pub(super) fn wrapped(fields: &Fields) -> Option<String> {
+    Notification::of(fields).map(|notification| notification.message)
+}
+
 fn string(fields: &Fields, key: &str) -> Option<String> {
     serde_json::from_str(fields.get(key)?.get()).ok()
 }

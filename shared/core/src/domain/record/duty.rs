@@ -29,6 +29,7 @@ pub fn duty(record: &Record, carrier: &Carrier, ticket: Option<u64>, now: Time) 
         // Any copy of an intake message holds the activity, and nothing else can save a first claim.
         State::FirstClaim(_) if ticket.is_some() => Duty::None,
         State::Sending(_) if !owner => Duty::None,
+        State::Vacant => Duty::None,
         State::FirstClaim(lease) | State::Sending(lease) if now < lease.until => Duty::ComeBack,
         State::FirstClaim(_) | State::Sending(_) => Duty::Rescue,
         &State::Waiting { due_at, slot: None } if named && due_at <= now => Duty::Attempt,

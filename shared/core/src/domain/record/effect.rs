@@ -8,8 +8,6 @@ pub enum Effect {
     /// Before the write: the activity must live until `needed`. If its expiry has to be raised, it goes to `until`. If
     /// it is gone and `required`, nothing is written.
     StoreActivity { needed: Time, until: Time, required: bool },
-    /// In place of the write.
-    Delete,
     /// Wakes `retry` at that time, or for a `slot` just before it.
     Ticket { at: Time, slot: bool },
     /// The gate may have opened, or its visits ended, since the delivery was held.
@@ -37,6 +35,6 @@ pub(super) fn owed(record: &Record, settings: &Settings) -> Vec<Effect> {
             link.into_iter().chain(announce).chain(record.token.is_some().then_some(Effect::Settle)).collect()
         }
         State::Dead { filing: Filing::Unfiled | Filing::Filed, .. } => vec![Effect::Notice],
-        State::FirstClaim(_) | State::Sent { .. } | State::Dead { .. } => Vec::new(),
+        State::FirstClaim(_) | State::Sent { .. } | State::Dead { .. } | State::Vacant => Vec::new(),
     }
 }

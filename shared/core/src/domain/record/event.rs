@@ -18,8 +18,10 @@ use crate::domain::{
 pub enum Event<'a> {
     /// A message makes a delivery.
     Arrive(&'a Arrival),
-    /// A worker takes a lease, which counts an attempt.
-    Claim { claim: &'a Token, lease: Duration },
+    /// A message once could have made this delivery, and is about to be acknowledged without it.
+    Fence,
+    /// A worker takes a lease, which counts an attempt. With `listed`, its message may not come back for it.
+    Claim { claim: &'a Token, lease: Duration, listed: bool },
     /// The attempt has ended.
     Answer { claim: &'a Token, attempted: &'a Attempted<'a> },
     /// The claim led to no request, so its attempt does not count.

@@ -84,6 +84,8 @@ pub enum State {
     Sent { at: Time, stage: Stage, owes: bool },
     /// A dead letter.
     Dead { reason: Reason, at: Time, filing: Filing },
+    /// No delivery. It keeps the id for an hour, so that a first claim that is still on its way cannot land.
+    Vacant,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -129,8 +131,9 @@ impl Record {
         if let State::FirstClaim(lease) | State::Sending(lease) = &self.state { Some(lease) } else { None }
     }
 
-    pub fn expired(&self, now: Time) -> bool {
-        self.expires_at.is_some_and(|at| at <= now)
+    /// A table deletes late, so what it still holds may be no delivery any more.
+    pub fn is_gone(&self, now: Time) -> bool {
+        self.state == State::Vacant || self.expires_at.is_some_and(|at| at <= now)
     }
 }
 
@@ -142,7 +145,7 @@ impl State {
             State::Sent { stage: Stage::Sent, .. } => Status::Sent,
             State::Sent { stage: Stage::Delivered, .. } => Status::Delivered,
             State::Sent { stage: Stage::Read, .. } => Status::Read,
-            State::Dead { .. } => Status::Failed,
+            State::Dead { .. } | State::Vacant => Status::Failed,
         }
     }
 }

@@ -21,6 +21,8 @@ use crate::domain::{
 
 /// Long after SQS has dropped its message, nothing can carry a first claim on.
 const FIRST_CLAIM_LIFE: Duration = DAY.saturating_mul(60);
+/// Longer than any invocation lasts.
+const VACANCY: Duration = Duration::from_secs(3600);
 const LONGEST_BETWEEN_CHECKS: Duration = Duration::from_secs(3600);
 /// The shortest and the longest wait after a request that we could not start.
 const SHORTAGE_WAITS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(60));
@@ -50,17 +52,17 @@ impl Change {
 pub fn transition(record: Option<&Record>, event: Event, at: &Context) -> Result<Change, Refusal> {
     let now = at.now;
     let old = match (record, event) {
-        (Some(live), Event::Arrive(_)) if !live.expired(now) => return Err(Refusal::Exists),
+        (Some(live), Event::Arrive(_)) if !live.is_gone(now) => return Err(Refusal::Exists),
         (_, Event::Arrive(arrival)) => return Ok(moved(arrive(arrival, record, now), due(now), event, at)),
-        (Some(live), _) if !live.expired(now) => live,
+        (Some(live), _) if !live.is_gone(now) => live,
         _ => return Err(Refusal::Missing),
     };
     let (mut facts, status) = (old.facts.clone(), old.state.status());
     let state = match (&old.state, event) {
-        (Waiting { .. } | Held { .. }, Event::Claim { claim, lease }) => {
+        (Waiting { .. } | Held { .. }, Event::Claim { claim, lease, listed }) => {
             facts.attempts += 1;
             let lease = Lease { claim: claim.clone(), until: now + lease, receipt: None };
-            if facts.activity.kept_until.is_some() { Sending(lease) } else { FirstClaim(lease) }
+            if listed || facts.token.is_some() { Sending(lease) } else { FirstClaim(lease) }
         }
         (FirstClaim(lease) | Sending(lease), Event::Answer { claim, attempted }) if lease.claim == *claim => {
             let state = answer(&mut facts, attempted, at);
@@ -76,6 +78,7 @@ pub fn transition(record: Option<&Record>, event: Event, at: &Context) -> Result
             add_attempt(&mut facts, Attempt { at: old.updated_at, error: Some(error.into()), ..Attempt::default() });
             end_lease(&mut facts, lease, due(now), at)
         }
+        (Waiting { .. }, Event::Fence) if facts.token.is_none() => vacate(&mut facts),
         (Waiting { .. } | Held { .. }, Event::Snooze { until, slot }) => Waiting { due_at: until, slot },
         (Waiting { .. }, Event::Hold { longest }) => Held { until: now + longest },
         (Held { .. }, Event::Release { slot }) => {
@@ -96,9 +99,7 @@ pub fn transition(record: Option<&Record>, event: Event, at: &Context) -> Result
             replay(&mut facts, by, now);
             due(now)
         }
-        (Dead { .. }, Event::Discard { .. }) => {
-            return Ok(Change { record: old.clone(), effects: vec![Effect::Delete] });
-        }
+        (Dead { .. }, Event::Discard { .. }) => vacate(&mut facts),
         (_, Event::Replay { .. } | Event::Discard { .. }) => return Err(Refusal::NotDead(status)),
         (_, Event::SendAgain { .. }) => return Err(Refusal::NotSent(status)),
 
@@ -151,6 +152,7 @@ fn moved(mut facts: Facts, state: State, event: Event, at: &Context) -> Change {
         &Waiting { due_at: at, .. } | &Sending(Lease { until: at, .. }) | &Dead { at, .. } => (Some(at + grace), None),
         &Held { until } => (Some(until), None),
         FirstClaim(_) => (None, Some(now + FIRST_CLAIM_LIFE)),
+        Vacant => (None, Some(now + VACANCY)),
         &Sent { at, owes, .. } => (owes.then_some(now + grace), Some(at + settings.sent_retention)),
     };
     // The spare days let one write of the activity serve many changes of its record.
@@ -158,6 +160,9 @@ fn moved(mut facts: Facts, state: State, event: Event, at: &Context) -> Change {
     let store = match (&state, event) {
         (&Waiting { due_at: at, .. } | &Held { until: at } | &Dead { at, .. }, _) => {
             Some(store(at + settings.dead_retention + DAY, 7))
+        }
+        (Sending(lease), Event::Claim { .. }) if facts.activity.kept_until.is_none() => {
+            Some(store(lease.until + settings.dead_retention + DAY, 7))
         }
         (Sent { .. }, Event::Answer { attempted: Attempted { tracking: Tracking::Full, .. }, .. }) => {
             Some(store(now + settings.sent_retention, 1))
@@ -183,8 +188,15 @@ fn fail(facts: &mut Facts, reason: Reason, why: Option<&str>, now: Time) -> Stat
     Dead { reason, at: now, filing: Filing::Unfiled }
 }
 
-/// A table deletes late, so a new record may have to be written over an `expired` one.
-fn arrive(arrival: &Arrival, expired: Option<&Record>, now: Time) -> Facts {
+/// Nothing is left of what the delivery was.
+fn vacate(facts: &mut Facts) -> State {
+    let Facts { id, version, token, .. } = std::mem::take(facts);
+    *facts = Facts { id, version, token, ..Facts::default() };
+    Vacant
+}
+
+/// A new record may have to be written over one that is `gone`.
+fn arrive(arrival: &Arrival, gone: Option<&Record>, now: Time) -> Facts {
     let Arrival { id, message_id, address, activity, rule, shard, replayed_by } = arrival.clone();
     let mut facts = Facts {
         id,
@@ -193,8 +205,8 @@ fn arrive(arrival: &Arrival, expired: Option<&Record>, now: Time) -> Facts {
         activity,
         rule,
         shard,
-        version: expired.map_or(0, |old| old.version),
-        token: expired.and_then(|old| old.token.clone()),
+        version: gone.map_or(0, |old| old.version),
+        token: gone.and_then(|old| old.token.clone()),
         created_at: now,
         ..Facts::default()
     };

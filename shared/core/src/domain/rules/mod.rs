@@ -2,6 +2,8 @@
 
 mod condition;
 
+use std::collections::BTreeSet;
+
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -38,6 +40,10 @@ pub struct Rule {
 }
 
 impl Rule {
+    pub(crate) fn key(tenant: &str, id: &str) -> String {
+        format!("{tenant}/{id}")
+    }
+
     pub fn parse(value: &Value) -> Result<Self, Fault> {
         let rule: Self = Fault::parse(value).map_err(|fault| {
             // serde has made text of a fault inside the condition, and its key is what leads to the line.
@@ -87,4 +93,11 @@ pub fn route<'r>(rules: &'r [Rule], activity: &Activity) -> Routing<'r> {
         }
     }
     routing
+}
+
+/// Every channel that some order or selection of these rules would give the activity to.
+pub fn reach<'r>(rules: impl IntoIterator<Item = &'r Rule>, activity: &Activity) -> BTreeSet<&'r str> {
+    let mut subject = Subject::new(activity);
+    let matching = rules.into_iter().filter(|rule| rule.when.as_ref().is_none_or(|when| when.holds(&mut subject)));
+    matching.flat_map(|rule| &rule.channels).map(String::as_str).collect()
 }

@@ -1,0 +1,82 @@
+//! Where a listing must look.
+
+use std::collections::BTreeSet;
+
+use super::{
+    directory::{Among, Partitioned},
+    documents::Documents,
+    filter::Filter,
+    index::{self, DEAD_SHARDS, FIRST_POOL, Partition, STRAYS},
+};
+use crate::{
+    Result,
+    domain::{ChannelKey, DeliveryId, Status},
+};
+
+#[derive(Default)]
+pub(super) struct Reading {
+    pub partitions: BTreeSet<Partition>,
+    /// Records that are read by their ids.
+    pub ids: BTreeSet<DeliveryId>,
+    /// How many channels with partitions of their own that takes in.
+    pub own: usize,
+}
+
+fn among<'a>(documents: Documents<'a>, filter: &'a Filter) -> Among<'a> {
+    Among { documents, tenant: filter.tenant.as_deref(), channel: filter.channel.as_deref() }
+}
+
+pub(super) async fn of_dead_letters(documents: Documents<'_>, filter: &Filter) -> Result<Reading> {
+    let (among, mut reading) = (among(documents, filter), Reading::default());
+    let few = match (among.tenant, among.channel) {
+        (Some(tenant), Some(channel)) => {
+            reading.partitions.insert(Partition::dead_in(&ChannelKey::new(tenant, channel)));
+            return Ok(reading);
+        }
+        (None, None) => None,
+        _ => among.few_pooled().await?,
+    };
+    reading.partitions.insert(Partition::dead_shard(DEAD_SHARDS));
+    match few {
+        None => reading.partitions.extend((0..DEAD_SHARDS).map(Partition::dead_shard)),
+        Some(pooled) => {
+            let own = among.own().await?;
+            reading.partitions.extend(own.iter().map(|own| &own.channel).chain(&pooled).map(Partition::dead_in));
+            reading.own = own.len();
+        }
+    }
+    Ok(reading)
+}
+
+pub(super) async fn of_deliveries(documents: Documents<'_>, filter: &Filter) -> Result<Reading> {
+    let among = among(documents, filter);
+    let (own, few) = (among.own().await?, among.few_pooled().await?);
+    let mut reading = Reading { own: own.len(), ..Reading::default() };
+    let statuses = match filter.status {
+        _ if filter.message_id.is_some() || filter.reason.is_some() => vec![Status::Failed],
+        Some(status) => vec![status],
+        None => vec![Status::Pending, Status::Paused, Status::Sent, Status::Failed],
+    };
+    let pools: Vec<_> =
+        few.as_ref().map_or((FIRST_POOL..STRAYS).collect(), |few| few.iter().map(index::pool).collect());
+    for status in statuses {
+        let mut add =
+            |channel: &ChannelKey, shard| reading.partitions.insert(Partition::by_channel(channel, status, shard));
+        for Partitioned { channel, shards, .. } in &own {
+            (0..*shards).for_each(|shard| _ = add(channel, shard));
+        }
+        if status != Status::Paused {
+            pools.iter().chain([&STRAYS]).for_each(|&pool| _ = add(&ChannelKey::default(), pool));
+        } else if !pools.is_empty() {
+            among.gated().await?.iter().for_each(|channel| _ = add(channel, 0));
+        }
+    }
+    // A message's deliveries have ids that can be worked out, but for a conflict, a malformed body or a stray, which
+    // begin as dead letters.
+    if let Some(message_id) = &filter.message_id {
+        let pooled = if let Some(few) = few { few } else { among.all_pooled().await? };
+        let channels = own.iter().map(|own| &own.channel).chain(&pooled);
+        reading.ids.extend(channels.map(|channel| DeliveryId::of(channel, message_id)));
+    }
+    Ok(reading)
+}

@@ -1,0 +1,113 @@
+//! A message that comes back after a crash, to a configuration that has changed meanwhile.
+
+use doorstep_core::{
+    config::Config,
+    delivery::{Reason, Status},
+    ids::{ChannelKey, DeliveryId},
+    ops::{Filter, View},
+    ports::{Incoming, Queue},
+};
+use doorstep_tests::sim::{Reply, World};
+
+use crate::scene::*;
+
+const CHANNELS: &str = "channels: [{id: a}, {id: b}]";
+const TO_A: &str = "channels: [{id: a}, {id: b}]\nrules: [{id: r, channels: [a]}]";
+const TO_B: &str = "channels: [{id: a}, {id: b}]\nrules: [{id: r, channels: [b]}]";
+
+async fn replace_config(world: &World, yaml: &str) {
+    let config = Config::parse(yaml, None, &|_| None).unwrap();
+    world.engine.apply(&world.engine.plan(&config, true).await.unwrap()).await.unwrap();
+}
+
+/// A world whose rules have long been as they are, and a message taken from its queue.
+async fn taken_message(config: &str) -> (World, Vec<Incoming>) {
+    let world = World::new(by_hand());
+    replace_config(&world, config).await;
+    world.advance(HOUR).await;
+    world.publish(r#"{"id":"m0","activity":{"type":"paid"}}"#);
+    let batch = world.take(Queue::Intake);
+    (world, batch)
+}
+
+async fn crash_during_the_request(world: &World, batch: &[Incoming]) {
+    answer_in_turn(world, [Reply::hang()]);
+    let killed = tokio::time::timeout(secs(1), world.instance().first_attempt(batch, world.now() + MINUTE)).await;
+    assert!(killed.is_err());
+}
+
+/// Gives the message to new instances until it is acknowledged, and then runs the other functions.
+async fn finish(world: &World, batch: &[Incoming]) {
+    while !world.instance().first_attempt(batch, world.now() + MINUTE).await.is_empty() {
+        world.advance(secs(5)).await;
+    }
+    for _ in 0..4 {
+        world.advance(MINUTE * 6).await;
+        world.engine.sweep(world.now() + MINUTE).await.unwrap();
+        world.engine.retry(&world.take(Queue::Retry), world.now() + MINUTE).await;
+        world.engine.dead_letter(&world.take(Queue::DeadLetter), world.now() + MINUTE).await;
+    }
+}
+
+async fn end_of(world: &World, channel: &str) -> Option<(Status, Option<Reason>)> {
+    let id = DeliveryId::of(&ChannelKey::new("default", channel), "m0");
+    let all = listed(world, View::Deliveries, &Filter::default()).await;
+    all.iter().find(|record| record.id == id).map(|record| (record.status, record.reason))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_delivery_that_was_begun_ends_whatever_the_rules_become() {
+    let other_type = "{id: r, when: {field: type, op: eq, value: other}, channels: [a]}";
+    let stopped = "{id: r, channels: [a]}, {id: first, priority: 1, channels: [b], stop_processing: true}";
+    let rules = |rules: &str| format!("{CHANNELS}\nrules: [{rules}]");
+    let (sent, unknown) = ((Status::Sent, None), (Status::Failed, Some(Reason::UnknownChannel)));
+    for (change, end) in [
+        (TO_B.into(), sent),
+        (CHANNELS.into(), sent),
+        (rules(other_type), sent),
+        (rules(stopped), sent),
+        ("channels: [{id: b}]\nrules: [{id: r, channels: [b]}]".into(), unknown),
+        (TO_A.replace("{id: a}", "{id: a, tracking: failures}"), sent),
+    ] {
+        for away in [secs(1), HOUR * 24] {
+            let (world, batch) = taken_message(TO_A).await;
+            crash_during_the_request(&world, &batch).await;
+            replace_config(&world, &change).await;
+            world.advance(away).await;
+            finish(&world, &batch).await;
+            assert_eq!(end_of(&world, "a").await, Some(end), "{change}, after {away:?}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_was_not_begun_goes_by_the_new_rules_alone() {
+    let (world, batch) = taken_message(TO_A).await;
+    replace_config(&world, TO_B).await;
+    finish(&world, &batch).await;
+    assert_eq!((end_of(&world, "a").await, end_of(&world, "b").await), (None, Some((Status::Sent, None))));
+    assert_eq!(world.requests().len(), 1);
+}
+
+/// SQS can give one message to two workers. The one with the old rules acknowledges it, and the other dies.
+#[tokio::test(start_paused = true)]
+async fn a_delivery_by_the_new_rules_outlives_its_message() {
+    let (world, batch) = taken_message(TO_A).await;
+    assert!(world.instance().first_attempt(&batch, world.now() + MINUTE).await.is_empty());
+    replace_config(&world, TO_B).await;
+    crash_during_the_request(&world, &batch).await;
+    finish(&world, &[]).await;
+    assert_eq!(end_of(&world, "b").await, Some((Status::Sent, None)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn minutes_after_a_change_a_routed_delivery_costs_two_writes_again() {
+    let (world, _) = taken_message(TO_A).await;
+    replace_config(&world, TO_B).await;
+    world.advance(MINUTE * 6).await;
+    world.publish(r#"{"id":"m1","activity":{}}"#);
+    world.costs();
+    world.engine.first_attempt(&world.take(Queue::Intake), world.now() + MINUTE).await;
+    let costs = world.costs();
+    assert_eq!((costs["deliveries.put"], costs.get("activities.keep"), costs["catalog.list"]), (2, None, 1));
+}

@@ -1,0 +1,78 @@
+//! Whose a body is when it is not a message.
+
+use doorstep_core::{
+    delivery::Delivery,
+    ids::{ChannelKey, Token},
+    ops::{Filter, Remedy, View},
+    ports::Queue,
+};
+use doorstep_tests::sim::World;
+use serde_json::json;
+
+use crate::scene::*;
+
+fn bodies() -> Vec<(Queue, String, Option<&'static str>)> {
+    let whole = r#"{"tenant":"acme","channel":"orders","activity":{"card":"4242"}}"#;
+    let wrapped = |inner: &str| json!({"Type": "Notification", "MessageId": "1", "TopicArn": "t", "Message": inner});
+    let on_intake = [
+        (whole[..40].to_string(), None),
+        (format!("[{whole}]"), None),
+        (whole.replace("acme", "acme corp"), None),
+        (whole.replace("\"acme\"", "[\"acme\"]"), None),
+        (whole.replace("tenant", "Tenant"), None),
+        (r#"{"tenant_id":"acme","card":"4242"}"#.into(), None),
+        (wrapped(&whole.replace("acme", "acme corp")).to_string(), None),
+        (wrapped(&whole.replace("channel", "chanel")).to_string(), Some("acme")),
+        (whole.replace("channel", "chanel"), Some("acme")),
+        (r#"{"chanel":"orders","activity":{}}"#.into(), Some("default")),
+    ];
+    let on_intake = on_intake.into_iter().map(|(body, owner)| (Queue::Intake, body, owner));
+    on_intake.chain([(Queue::Retry, whole.into(), Some("acme"))]).collect()
+}
+
+/// The tenants that can reach the one dead letter, in any way.
+async fn reachable_by(world: &World) -> Vec<&'static str> {
+    let [dead] = &dead_letters(world).await[..] else { panic!("not one dead letter") };
+    assert!(world.engine.show(None, &dead.id).await.unwrap().activity.is_some());
+    let mut tenants = Vec::new();
+    for tenant in ["default", "acme"] {
+        let filter = Filter { tenant: Some(tenant.into()), ..Filter::default() };
+        let ways = [
+            world.engine.show(Some(tenant), &dead.id).await.is_ok(),
+            world.engine.check_remedy(Some(tenant), &dead.id, &Remedy::Discard).await.is_ok(),
+            !listed(world, View::DeadLetters, &filter).await.is_empty(),
+            !listed(world, View::Deliveries, &filter).await.is_empty(),
+            !world.engine.status(Some(tenant)).await.unwrap().channels.is_empty(),
+        ];
+        assert!(ways == [true; 5] || ways == [false; 5], "{tenant}: {ways:?}");
+        tenants.extend(ways[0].then_some(tenant));
+    }
+    tenants
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_body_belongs_to_the_tenant_that_can_be_read_from_it_or_to_none() {
+    for (queue, body, owner) in bodies() {
+        let world = world_with("").await;
+        world.enqueue(queue, &body);
+        world.settle().await;
+        assert_eq!(reachable_by(&world).await, Vec::from_iter(owner), "{body}");
+    }
+}
+
+/// Format 1 filed every such body under `default`.
+#[tokio::test(start_paused = true)]
+async fn that_holds_for_bodies_that_are_already_stored() {
+    for (queue, body, owner) in bodies() {
+        let world = world_with("").await;
+        world.enqueue(queue, &body);
+        world.settle().await;
+        let (ports, new) = (&world.engine.ports, world.records().remove(0));
+        let mut old = Delivery { key: ChannelKey::new("default", ""), token: Some(Token("old".into())), ..new.clone() };
+        old.detail.shard = 0;
+        ports.activities.keep(&old.activity_key(), &body, old.detail.activity.kept_until.unwrap()).await.unwrap();
+        ports.deliveries.put(&old, new.token.as_ref()).await.unwrap();
+        store_format_1_lane(&world, &old.key).await;
+        assert_eq!(reachable_by(&world).await, Vec::from_iter(owner.filter(|owner| *owner == "default")), "{body}");
+    }
+}
