@@ -7,6 +7,7 @@ PORT ?= 4566
 SEEDS ?= 100000
 FROM ?= 0
 PARTS ?=
+MUTANTS ?= --jobs 2
 
 FUNCTIONS := first-attempt retry dead-letter sweep api
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
@@ -19,7 +20,7 @@ export PATH := $(BIN):$(PATH)
 export SAM_CLI_TELEMETRY := 0
 
 .NOTPARALLEL:
-.PHONY: help demo build deploy dist up down test lint test-rust test-python test-localstack sim bench tools \
+.PHONY: help demo build deploy dist up down test lint test-rust test-python test-localstack sim mutants bench tools \
 	browser-tools local-dynamodb
 
 help: ## List these habits
@@ -93,6 +94,10 @@ test-localstack: tools build local-dynamodb ## Run the scenarios under a private
 sim: ## Run the fault simulation (SEEDS=100000 FROM=0), or repeat one seed with its trace (SEED=7)
 	cargo build --locked --release --workspace --bin sim
 	"$(TARGET)/release/sim" $(if $(SEED),--seed $(SEED),--seeds $(SEEDS) --from $(FROM))
+
+mutants: ## Check that the tests notice each small change to core's domain; not in CI
+	cargo install --locked --root .tools/mutants cargo-mutants --version 27.1.0
+	.tools/mutants/bin/cargo-mutants mutants --package doorstep-core --output "$(TARGET)" $(MUTANTS)
 
 bench: FUNCTIONS += minimal
 bench: build ## Run the benchmarks, on Linux (PARTS='cold-start bill' runs some; see docs/performance.md)

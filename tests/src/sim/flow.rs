@@ -42,6 +42,10 @@ impl State {
         self.ledger.flow.invocations.insert(instance, (now, BTreeMap::new()));
     }
 
+    pub fn began_at(&self, instance: u64) -> Time {
+        self.ledger.flow.invocations[&instance].0
+    }
+
     pub fn saw_gate(&mut self, json: &str) {
         let (Ok(Gate { channel, pause, .. }), now) = (serde_json::from_str(json), self.now()) else { return };
         match pause {

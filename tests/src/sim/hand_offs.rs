@@ -60,8 +60,11 @@ impl State {
                 (record.version, record.updated_at) == (version, at)
                     && matches!(record.detail.state, Waiting { .. } | Dead { filing: Filing::Unfiled, .. })
             });
+            // An instance that still has the rules from before a change does not know where the new ones lead.
+            let outdated = self.tables.records.get(&id).is_some_and(|record| record.detail.rule.is_some())
+                && self.ledger.rules_written_at + self.setup.settings.cache_for >= self.began_at(instance);
             let &mut Story { ticketed, untracked, .. } = self.story(&id);
-            if waits && !untracked && (tick <= began || writer == Some(instance)) {
+            if waits && !untracked && !outdated && (tick <= began || writer == Some(instance)) {
                 self.require(
                     ticketed.0 == version,
                     Invariant::HandedOff,

@@ -86,6 +86,7 @@ pub(super) struct Ledger {
     pub receipts: BTreeMap<String, ReceiptStatus>,
     /// Each list of channels that a tenant's rules have given, or were about to. An empty name stands for no rules.
     pub routes: BTreeMap<&'static str, Vec<Vec<&'static str>>>,
+    pub rules_written_at: Time,
     /// The dead letters of bodies from which no tenant can be read.
     pub tenantless: BTreeSet<DeliveryId>,
     pub flow: Flow,

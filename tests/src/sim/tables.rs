@@ -237,8 +237,10 @@ impl Catalog for Link {
                 _ => entry.json.clone(),
             };
             entries.insert(entry.key.clone(), Entry { json, ..entry.clone() });
-            if kind == "gate" {
-                state.saw_gate(&entry.json);
+            match kind.as_str() {
+                "gate" => state.saw_gate(&entry.json),
+                "rule" => state.ledger.rules_written_at = state.now(),
+                _ => {}
             }
             state.note(|| format!("  {} = {}", entry.key, entry.json));
             Put::Written

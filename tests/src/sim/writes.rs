@@ -70,7 +70,10 @@ impl State {
         }
         let sent = matches!(new.detail.state, Sent { .. });
         life.succeeded |= sent;
-        let unsent = matches!(new.detail.state, Sending { .. } | Dead { reason: Reason::Halted, .. });
+        let halted =
+            new.detail.history.last().and_then(|last| last.error.as_ref()).is_some_and(|why| why.starts_with("halted"));
+        let unsent = matches!(new.detail.state, Sending { .. })
+            || (halted && matches!(new.detail.state, Sent { .. } | Dead { .. }));
         let burnt = gentle && !*untracked && new.attempts > life.requests + u32::from(unsent);
         let invented = sent && taken.is_empty();
         self.require(!burnt, Invariant::NoAttemptBurnt, id, "used an attempt on no request");

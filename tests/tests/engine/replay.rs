@@ -171,3 +171,15 @@ async fn an_operator_with_only_test_events_can_list_read_and_replay() {
     assert_eq!(world.record(&ids[0]).detail.last_replay.unwrap().by, "on call");
     assert!(matches!(world.engine.by_hand(&json!({})).await, Err(Error::Invalid(_))));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_untracked_attempt_for_an_id_that_was_just_discarded_is_made_once() {
+    let world = world_with("tracking: failures").await;
+    Dial::on(&world, 400);
+    for requests in [1, 2] {
+        let id = world.send("m0", "orders");
+        world.settle().await;
+        assert_eq!((outcome(&world, &id).2, world.requests().len()), (1, requests));
+        world.engine.remedy(None, &id, &Remedy::Discard).await.unwrap();
+    }
+}

@@ -1,16 +1,14 @@
-//! Doorstep's parts, each on its own: middleware, parsers and adapters.
+//! Doorstep's parts, each on its own: middleware, adapters, costs and the shape of the code.
 
 mod adapters;
 mod built_ins;
 mod chain;
-mod config;
 mod costs;
+#[path = "../../../shared/core/tests/domain/generated.rs"]
 mod generated;
-mod intake;
+mod layers;
 mod manual;
-mod policy;
-mod rules;
+mod outside;
 mod script;
 mod steps;
 mod template;
-mod times;

@@ -90,7 +90,7 @@ pub async fn hand_off(run: &Run<'_>, Change { record, effects }: &Change, queue_
             Effect::LinkProviderId if Box::pin(link(run, record)).await? => break,
             Effect::LinkProviderId => {}
             Effect::Announce => Box::pin(announce_end(run, record)).await?,
-            Effect::Settle => drop(then(Event::Settle { replays: record.replays }).await?),
+            Effect::Settle { sent_at } => drop(then(Event::Settle { sent_at }).await?),
         }
     }
     Ok(())

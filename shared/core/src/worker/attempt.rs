@@ -113,6 +113,14 @@ async fn record(batch: &Batch<'_>, task: &Task, mut claimed: Record, claim: &Tok
         match batch.write(task, &claimed, end).await {
             // A receipt or the sweep wrote meanwhile, but the claim stands.
             Ok(Saved::Lost(Some(record))) if holds(&record, claim) => claimed = record,
+            // An untracked attempt has found its id vacant. The result goes on top of that, or it would be made again.
+            Ok(Saved::Lost(Some(gone))) if claimed.token.is_none() && gone.is_gone(batch.run.now()) => {
+                let (arrival, at) =
+                    (task.arrival.as_ref().expect("only an arrival is untracked"), &batch.run.context(None));
+                let arrived = transition(Some(&gone), Event::Arrive(arrival), at)?.record;
+                claimed =
+                    transition(Some(&arrived), Event::Claim { claim, lease: Duration::ZERO, listed: true }, at)?.record;
+            }
             Err(_) if batch.run.now() + pause < batch.deadline => {
                 batch.run.ports.clock.sleep(pause).await;
                 pause = (pause * 2).min(Duration::from_secs(2));

@@ -169,3 +169,23 @@ fn a_csv_export_holds_no_formula_and_keeps_its_cells_apart() {
         rows.iter().all(|row| row["activity"] == r#"{"text":"one, \"two\""}"# && row["reason"] == "unknown_channel")
     );
 }
+
+#[test]
+fn a_replay_that_says_what_it_saw_acts_once_and_sending_again_has_its_own_command() {
+    let (system, endpoint) = failing_as_told();
+    system.add_channel("orders", &endpoint, json!({"tracking": "full"}));
+    let id = system.publish_one("evt", "orders", "400");
+    let seen = text(&system.await_status(&id, "failed")["updated_at"]);
+    assert!(system.cli.run(&format!("dead show {id}")).ok().contains(&seen));
+    endpoint.mend();
+    system.cli.run(&format!("deliveries send-again {id}")).fails_with(&["only what was sent can be sent again"]);
+    system.cli.run(&format!("dead replay --all --yes --seen {seen}")).fails_with(&["exactly one id"]);
+    system.cli.run(&format!("dead replay {id} --seen {seen}")).ok();
+    system.await_status(&id, "sent");
+    system.cli.run(&format!("dead replay {id} --seen {seen}")).fails_with(&["has changed since it was shown"]);
+    for command in ["deliveries send-again", "dead replay"] {
+        system.cli.run(&format!("{command} {id}")).ok();
+        system.await_status(&id, "sent");
+    }
+    assert_eq!(endpoint.requests().len(), 4);
+}

@@ -6,4 +6,5 @@ mod first_steps;
 mod lifecycle;
 mod publish;
 mod runaway;
+mod shortage;
 mod stack;

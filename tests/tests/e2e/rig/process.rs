@@ -14,7 +14,7 @@ pub struct Process {
 }
 
 impl Process {
-    pub(super) fn start(mut command: Command) -> Self {
+    pub fn start(mut command: Command) -> Self {
         let (mut child, output) = (command.spawn().unwrap(), Arc::<Mutex<String>>::default());
         let pipes: [Box<dyn Read + Send>; 2] =
             [Box::new(child.stdout.take().unwrap()), Box::new(child.stderr.take().unwrap())];

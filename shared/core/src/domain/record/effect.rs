@@ -17,7 +17,7 @@ pub enum Effect {
     /// `delivery.sent`.
     Announce,
     /// Records that the effects before this one are done.
-    Settle,
+    Settle { sent_at: Time },
     /// Asks `dead-letter` to do what an ended record still owes.
     Notice,
 }
@@ -28,11 +28,14 @@ pub(super) fn owed(record: &Record, settings: &Settings) -> Vec<Effect> {
         State::Waiting { due_at, slot } => vec![Effect::Ticket { at: due_at, slot: slot.is_some() }],
         State::Sending(ref lease) => vec![Effect::Ticket { at: lease.until, slot: false }],
         State::Held { .. } => vec![Effect::RecheckGate],
-        State::Sent { owes: true, .. } => {
+        State::Sent { owes: true, at: sent_at, .. } => {
             // The link is first, so that a failing topic does not keep receipts from their delivery.
             let link = record.provider_id.is_some().then_some(Effect::LinkProviderId);
             let announce = settings.announce_sent.then_some(Effect::Announce);
-            link.into_iter().chain(announce).chain(record.token.is_some().then_some(Effect::Settle)).collect()
+            link.into_iter()
+                .chain(announce)
+                .chain(record.token.is_some().then_some(Effect::Settle { sent_at }))
+                .collect()
         }
         State::Dead { filing: Filing::Unfiled | Filing::Filed, .. } => vec![Effect::Notice],
         State::FirstClaim(_) | State::Sent { .. } | State::Dead { .. } | State::Vacant => Vec::new(),

@@ -14,7 +14,7 @@ use crate::domain::{
 };
 
 /// Each event names whatever its sender saw and relies on, so it can be tried again on a record that has since changed.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, strum::EnumCount)]
 pub enum Event<'a> {
     /// A message makes a delivery.
     Arrive(&'a Arrival),
@@ -42,8 +42,8 @@ pub enum Event<'a> {
     Receipt(&'a Receipt),
     /// The dead letter of that version is listed.
     File { version: u64, from: Filing, announced: bool },
-    /// What the send after that many replays owed has been done.
-    Settle { replays: u32 },
+    /// What the success of that time owed has been done.
+    Settle { sent_at: Time },
     /// The sweep finds the record overdue.
     Check,
     /// An operator tries again the dead letter whose `updated_at` they have `seen`.

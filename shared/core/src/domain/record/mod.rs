@@ -69,7 +69,7 @@ pub enum Address {
     Tenantless,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, strum::EnumCount)]
 pub enum State {
     /// A ticket is on its way. With `slot`, `due_at` is a moment that was set aside for it.
     Waiting { due_at: Time, slot: Option<Slot> },

@@ -119,7 +119,7 @@ fn amend(old: &Record, event: Event, at: &Context) -> Option<Change> {
             record.facts.check_at.take_if(|_| announced);
             record.facts.expires_at.get_or_insert(now + at.settings.dead_retention);
         }
-        (Sent { owes: owes @ true, .. }, Event::Settle { replays }) if replays == old.replays => {
+        (Sent { owes: owes @ true, at, .. }, Event::Settle { sent_at }) if sent_at == *at => {
             (*owes, record.facts.check_at) = (false, None);
         }
         (
@@ -144,8 +144,8 @@ fn amend(old: &Record, event: Event, at: &Context) -> Option<Change> {
 fn moved(mut facts: Facts, state: State, event: Event, at: &Context) -> Change {
     let (now, settings, grace) = (at.now, at.settings, at.settings.sweep_grace);
     let replayed = matches!(event, Event::Replay { .. } | Event::SendAgain { .. });
-    // Operators name a state by this time, so a replay must not leave it as it was.
-    facts.updated_at = now.max(facts.updated_at + Duration::from_millis(replayed.into()));
+    // Operators name a state by this time, so it moves on even where a clock is behind.
+    facts.updated_at = now.max(facts.updated_at + Duration::from_millis(facts.token.is_some().into()));
     facts.version += 1;
     facts.carrier = at.carrier.cloned().unwrap_or(facts.carrier);
     (facts.check_at, facts.expires_at) = match &state {

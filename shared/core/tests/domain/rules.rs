@@ -104,3 +104,14 @@ fn a_rule_names_some_channels_but_not_too_many() {
     assert_eq!(naming(2000).unwrap().channels.len(), 2000);
     assert_eq!(naming(2001).unwrap_err().cause, "names more than the limit of 2000 channels");
 }
+
+#[test]
+fn reach_takes_no_notice_of_a_rule_that_stops() {
+    let all = [
+        json!({"id": "first", "channels": ["a"], "stop_processing": true}),
+        json!({"id": "hidden", "channels": ["b"]}),
+        json!({"id": "other", "channels": ["c"], "when": {"field": "x", "op": "exists"}}),
+    ]
+    .map(|rule| Rule::parse(&rule).unwrap());
+    assert_eq!(Vec::from_iter(rules::reach(&all, &Activity::parse("{}").unwrap())), ["a", "b"]);
+}

@@ -1,0 +1,14 @@
+//! The `domain` layer on its own. These tests need no other crate of ours, so `make mutants` can run them quickly.
+
+mod channels;
+mod config;
+mod diagram;
+mod generated;
+mod intake;
+mod policy;
+mod records;
+mod rules;
+mod settings;
+mod texts;
+mod times;
+mod transitions;
