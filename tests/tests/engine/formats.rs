@@ -4,7 +4,7 @@
 use std::{path::Path, sync::Arc, time::Duration};
 
 use doorstep_core::{
-    Engine,
+    Engine, Error,
     delivery::Status,
     ids::{ChannelKey, DeliveryId},
     ops::{Filter, Remedy, View},
@@ -14,17 +14,33 @@ use doorstep_core::{
 use doorstep_tests::stand_ins::{AnyEndpoint, StoppedClock};
 use rusqlite::Connection;
 
-const DUMPED_AT: Time = Time(1_798_228_354_422);
-/// The key that was made for the fixture's tenant `acme`. It opens nothing else.
+struct Fixture {
+    tables: &'static str,
+    queues: &'static str,
+    dumped_at: Time,
+}
+
+const FORMAT_1: Fixture = Fixture {
+    tables: include_str!("../../fixtures/format-1/tables.sql"),
+    queues: include_str!("../../fixtures/format-1/queues.sql"),
+    dumped_at: Time(1_798_228_354_422),
+};
+/// Its channels are pooled. `dev` was killed during the request to `crashed`, and the rule then pointed at `sent`.
+const FORMAT_2: Fixture = Fixture {
+    tables: include_str!("../../fixtures/format-2/tables.sql"),
+    queues: include_str!("../../fixtures/format-2/queues.sql"),
+    dumped_at: Time(1_798_350_980_293),
+};
+/// The key that was made for format 1's tenant `acme`. It opens nothing else.
 const KEY: &str = "dsk_2e0536914642da48_9bbc2dfb6eba4e0087f52568af2134f5026b646331faf0b5846204fb028bd2e5";
 
 /// The clock is that of the dump, so that nothing in the fixture ever expires.
-async fn open(dir: &Path) -> (Engine, Arc<StoppedClock>, Arc<AnyEndpoint>) {
+async fn open(dir: &Path, fixture: Fixture) -> (Engine, Arc<StoppedClock>, Arc<AnyEndpoint>) {
     let restore = |file: &str, dump| Connection::open(dir.join(file)).unwrap().execute_batch(dump).unwrap();
-    restore("tables.sqlite", include_str!("../../fixtures/format-1/tables.sql"));
-    restore("queues.sqlite", include_str!("../../fixtures/format-1/queues.sql"));
+    restore("tables.sqlite", fixture.tables);
+    restore("queues.sqlite", fixture.queues);
     let stored = doorstep_embedded::Runtime::open(dir, &|_| None, Default::default()).await.unwrap().engine;
-    let (clock, endpoint) = (Arc::new(StoppedClock::at(DUMPED_AT)), Arc::<AnyEndpoint>::default());
+    let (clock, endpoint) = (Arc::new(StoppedClock::at(fixture.dumped_at)), Arc::<AnyEndpoint>::default());
     let ports = Ports { clock: clock.clone(), destinations: endpoint.clone(), ..stored.ports.clone() };
     (Engine::new(ports, stored.settings.clone(), Default::default()), clock, endpoint)
 }
@@ -38,8 +54,15 @@ fn take(dir: &Path, queue: &str) -> Vec<Incoming> {
     delete.query_map([queue], incoming).unwrap().map(Result::unwrap).collect()
 }
 
+async fn retry_for_hours(dir: &Path, engine: &Engine, clock: &StoppedClock) {
+    for _ in 0..8 {
+        clock.advance(Duration::from_secs(3600));
+        assert_eq!(engine.retry(&take(dir, "retry"), engine.now() + Duration::from_secs(60)).await, [""; 0]);
+    }
+}
+
 async fn statuses(engine: &Engine) -> Vec<(String, Status)> {
-    let listed = engine.list(View::Deliveries, &Filter::default(), None).await.unwrap().take(10).await.unwrap();
+    let listed = engine.list(View::Deliveries, &Filter::default(), None).await.unwrap().take(20).await.unwrap();
     let mut all: Vec<_> = listed.into_iter().map(|record| (record.message_id, record.status)).collect();
     all.sort();
     all
@@ -48,7 +71,7 @@ async fn statuses(engine: &Engine) -> Vec<(String, Status)> {
 #[tokio::test]
 async fn format_1_reads_as_it_was_written() {
     let dir = tempfile::tempdir().unwrap();
-    let (engine, ..) = open(dir.path()).await;
+    let (engine, ..) = open(dir.path(), FORMAT_1).await;
     let expected =
         [("dead", Status::Failed), ("held", Status::Paused), ("sent", Status::Sent), ("waiting", Status::Pending)];
     assert_eq!(statuses(&engine).await, expected.map(|(id, status)| (id.to_string(), status)));
@@ -68,7 +91,7 @@ async fn format_1_reads_as_it_was_written() {
 #[tokio::test]
 async fn format_1_carries_on_where_it_stopped() {
     let dir = tempfile::tempdir().unwrap();
-    let (engine, clock, endpoint) = open(dir.path()).await;
+    let (engine, clock, endpoint) = open(dir.path(), FORMAT_1).await;
     let mut intake = take(dir.path(), "intake");
     // Still a duplicate only while ids and digests are made as they were.
     let body = r#"{"id":"sent","activity":{"type":"order.paid","text":"é","n":1.10}}"#.into();
@@ -78,10 +101,7 @@ async fn format_1_carries_on_where_it_stopped() {
     let dead = DeliveryId::of(&ChannelKey::new("acme", "dead"), "dead");
     engine.remedy(None, &dead, &Remedy::Replay { by: "a test".into() }).await.unwrap();
     engine.resume_channel(&ChannelKey::new("default", "held"), "a test").await.unwrap();
-    for _ in 0..8 {
-        clock.advance(Duration::from_secs(3600));
-        assert_eq!(engine.retry(&take(dir.path(), "retry"), engine.now() + Duration::from_secs(60)).await, [""; 0]);
-    }
+    retry_for_hours(dir.path(), &engine, &clock).await;
 
     let mut bodies = endpoint.bodies.lock().unwrap().clone();
     bodies.sort();
@@ -94,9 +114,57 @@ async fn format_1_carries_on_where_it_stopped() {
 }
 
 #[tokio::test]
+async fn format_2_reads_as_it_was_written() {
+    let dir = tempfile::tempdir().unwrap();
+    let (engine, ..) = open(dir.path(), FORMAT_2).await;
+    let expected = [
+        ("64fe91bf322ef21c7e186706d918a1d0", Status::Failed),
+        ("crashed", Status::Pending),
+        ("dead", Status::Failed),
+        ("held", Status::Paused),
+        ("paced", Status::Pending),
+        ("sent", Status::Sent),
+        ("stray", Status::Failed),
+        ("waiting", Status::Pending),
+    ];
+    assert_eq!(statuses(&engine).await, expected.map(|(id, status)| (id.to_string(), status)));
+
+    for (tenant, count) in [(None, 3), (Some("default"), 2), (Some("acme"), 0)] {
+        let filter = Filter { tenant: tenant.map(Into::into), ..Filter::default() };
+        assert_eq!(engine.list(View::DeadLetters, &filter, None).await.unwrap().take(10).await.unwrap().len(), count);
+    }
+    let discarded = DeliveryId::of(&ChannelKey::new("default", "dead"), "discarded");
+    assert!(matches!(engine.show(None, &discarded).await, Err(Error::NotFound(_))));
+    let paced = engine.channel(&ChannelKey::new("default", "paced")).await.unwrap();
+    assert_eq!(paced.health.state.as_str(), "throttled");
+}
+
+#[tokio::test]
+async fn format_2_carries_on_where_it_stopped() {
+    let dir = tempfile::tempdir().unwrap();
+    let (engine, clock, endpoint) = open(dir.path(), FORMAT_2).await;
+    clock.advance(Duration::from_secs(600));
+    let mut intake = take(dir.path(), "intake");
+    let body = r#"{"id":"discarded","channel":"dead","activity":{"text":"discarded"}}"#.into();
+    intake.push(Incoming { id: "again".into(), body, ..intake[0].clone() });
+    assert_eq!(engine.first_attempt(&intake, engine.now() + Duration::from_secs(60)).await, [""; 0]);
+
+    let dead = DeliveryId::of(&ChannelKey::new("default", "dead"), "dead");
+    engine.remedy(None, &dead, &Remedy::Replay { by: "a test".into() }).await.unwrap();
+    engine.resume_channel(&ChannelKey::new("default", "held"), "a test").await.unwrap();
+    retry_for_hours(dir.path(), &engine, &clock).await;
+
+    let text = |body: &String| body.split('"').nth(3).unwrap().to_string();
+    let mut texts = Vec::from_iter(endpoint.bodies.lock().unwrap().iter().map(text));
+    texts.sort();
+    assert_eq!(texts, ["crashed", "crashed", "dead", "discarded", "held", "paced", "waiting"]);
+    assert_eq!(statuses(&engine).await.iter().filter(|(_, status)| *status == Status::Sent).count(), 8);
+}
+
+#[tokio::test]
 async fn an_item_of_a_later_format_is_refused_rather_than_misread() {
     let dir = tempfile::tempdir().unwrap();
-    let (engine, ..) = open(dir.path()).await;
+    let (engine, ..) = open(dir.path(), FORMAT_1).await;
     let later = r#"UPDATE deliveries SET item_json = replace(item_json, '"format":{"N":"1"}', '"format":{"N":"99"}')"#;
     Connection::open(dir.path().join("tables.sqlite")).unwrap().execute(later, []).unwrap();
     let error = engine.show(None, &DeliveryId::of(&ChannelKey::new("acme", "dead"), "dead")).await.unwrap_err();

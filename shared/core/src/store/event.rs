@@ -38,7 +38,8 @@ impl Event {
             }
             State::Dead { at, reason, .. } => {
                 let error = record.last_error.as_deref().unwrap_or_default();
-                ("delivery.failed", at, format!("{} to {} failed ({reason}): {error}", record.id, record.key))
+                let to = if record.key.tenant.is_empty() { String::new() } else { format!(" to {}", record.key) };
+                ("delivery.failed", at, format!("{}{to} failed ({reason}): {error}", record.id))
             }
             _ => return None,
         };

@@ -4,7 +4,10 @@ use doorstep_core::{channel::Tracking, config::Config};
 use proptest::prelude::*;
 use serde_json::json;
 
-use crate::generated::{self, seeded};
+use crate::{
+    damage::damaged,
+    generated::{self, seeded},
+};
 
 const FILE: &str = r#"# The shop
 channels:
@@ -218,7 +221,7 @@ proptest! {
     }
 
     #[test]
-    fn a_damaged_file_is_read_or_refused_with_a_line_and_without_the_secret(text in generated::damaged(FILE)) {
+    fn a_damaged_file_is_read_or_refused_with_a_line_and_without_the_secret(text in damaged(FILE)) {
         if let Err(error) = parse(&text) {
             prop_assert!(error.contains("line ") && !error.contains("s3cret"), "{error}");
         }

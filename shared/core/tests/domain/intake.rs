@@ -7,7 +7,10 @@ use doorstep_core::{
 use proptest::prelude::*;
 use serde_json::json;
 
-use crate::generated::{self, seeded};
+use crate::{
+    damage::damaged,
+    generated::{self, seeded},
+};
 
 const EVENT: &str =
     r#"{"version":"0","id":"6a7e8feb","detail-type":"Order Paid","source":"shop","detail":{"total":1.10}}"#;
@@ -176,8 +179,8 @@ proptest! {
     #[test]
     fn a_damaged_body_is_a_sound_message_or_has_a_reason(
         body in prop_oneof![
-            generated::damaged(r#"{"id":"e-1","tenant":"acme","channels":["a",2],"activity":{"text":"é","n":[1.10]}}"#),
-            generated::damaged(EVENT),
+            damaged(r#"{"id":"e-1","tenant":"acme","channels":["a",2],"activity":{"text":"é","n":[1.10]}}"#),
+            damaged(EVENT),
         ],
         through_sns: bool,
     ) {

@@ -2,6 +2,7 @@
 
 mod channels;
 mod config;
+mod damage;
 mod diagram;
 mod generated;
 mod intake;

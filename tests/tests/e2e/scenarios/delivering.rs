@@ -128,7 +128,7 @@ fn a_body_that_is_not_json_is_a_dead_letter_that_keeps_it(system: &System) {
     let shown = system.operator.one(&format!("dead show {}", text(&listed[0]["id"])));
     assert_has(&shown, json!({"status": "failed", "attempts": 0, "activity": body}));
     assert_says(&text(&shown["last_error"]), "not JSON");
-    assert_says(&system.operator.run("status").ok(), "never reached a channel");
+    assert_says(&system.operator.run("status").ok(), "no tenant could be read");
 }
 
 fn an_unknown_channel_is_a_dead_letter_that_replays_once_it_exists(system: &System) {
