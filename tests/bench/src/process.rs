@@ -67,11 +67,20 @@ impl Process {
         Ok(nanoseconds as f64 / 1e9)
     }
 
-    /// The most resident memory so far, in MiB.
+    /// The most resident memory so far, in MiB, added to that of each of its script workers.
     pub fn peak(&self) -> Result<f64> {
-        let status = fs::read_to_string(self.directory()? + "/status")?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("the process has ended")?;
-        Ok(line.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
+        let mut directories = vec![self.directory()?];
+        for thread in fs::read_dir(self.directory()? + "/task")? {
+            // A thread may end meanwhile.
+            let children = fs::read_to_string(thread?.path().join("children")).unwrap_or_default();
+            directories.extend(children.split_whitespace().map(|id| format!("/proc/{id}")));
+        }
+        let peak = |directory: String| -> Result<f64> {
+            let status = fs::read_to_string(directory + "/status")?;
+            let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("the process has ended")?;
+            Ok(line.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
+        };
+        directories.into_iter().map(peak).sum()
     }
 
     pub fn check_alive(&mut self) -> Result<()> {

@@ -116,7 +116,11 @@ pub async fn held(ports: &Ports, key: &ChannelKey, after: Option<&str>, limit: u
 /// Answers how many it found held.
 async fn release_wave(run: &Run<'_>, gate: &mut Gate) -> Result<usize> {
     let paced = gate.pace.next_wave();
-    let wave = held(run.ports, &gate.channel, None, paced.map_or(gate.wave_size(), |wave| wave.size)).await?;
+    let size = paced.map_or(gate.wave_size(), |wave| wave.size);
+    let mut wave = held(run.ports, &gate.channel, None, size).await?;
+    let (filled, attempts) = (wave.len() == size, wave.iter().map(|held| held.attempts).max().unwrap_or_default());
+    let paced = paced.map(|wave| wave.after(attempts));
+    wave.truncate(paced.map_or(size, |wave| wave.size));
     let now = run.now();
     let release = async |(n, held): (usize, &Summary)| {
         let slot = paced.map(|wave| now + WAVE_INTERVAL * u32::from(wave.spaced) * n as u32 / wave.size as u32);
@@ -125,7 +129,7 @@ async fn release_wave(run: &Run<'_>, gate: &mut Gate) -> Result<usize> {
     let results = concurrently(wave.iter().enumerate().map(&release).collect()).await;
     let released = results.into_iter().map(|result: Result<bool>| result.map(usize::from)).sum::<Result<_>>()?;
     match paced {
-        Some(_) => gate.pace.released(released),
+        Some(_) => gate.pace.released(released, filled),
         None => gate.waves += u32::from(!wave.is_empty()),
     }
     Ok(wave.len())

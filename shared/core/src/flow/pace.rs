@@ -39,6 +39,14 @@ pub struct Wave {
     pub spaced: bool,
 }
 
+impl Wave {
+    /// A wave is halved for a delivery's fourth attempt, and again for any later one, so that bad luck does not last.
+    pub fn after(self, attempts: u32) -> Self {
+        let halvings = if self.spaced { attempts.saturating_sub(2).min(2) } else { 0 };
+        Self { size: (self.size >> halvings).max(1), ..self }
+    }
+}
+
 impl Pace {
     /// A 429 has come. One wave's refusals count once. Answers whether anything changed.
     pub fn refused(&mut self) -> bool {
@@ -59,7 +67,7 @@ impl Pace {
     pub fn next_wave(&mut self) -> Option<Wave> {
         match self.out.take() {
             Some(out) if out >= self.size => self.grow(),
-            Some(_) => (self.slack, self.misses) = (self.slack + 1, 0),
+            Some(_) => self.misses = 0,
             None => {}
         }
         self.active &= self.taken < LARGEST_WAVE;
@@ -67,15 +75,16 @@ impl Pace {
         self.active.then_some(Wave { size: if burst { HOPELESS_SIZE } else { self.size }, spaced: !burst })
     }
 
-    pub fn released(&mut self, count: usize) {
+    /// `filled` if the index listed a whole wave. It lags, so fewer of those may still have been held.
+    pub fn released(&mut self, count: usize, filled: bool) {
         self.out = (count > 0).then_some(count);
-        self.slack += u32::from(count == 0);
+        self.slack = if filled { 0 } else { self.slack + 1 };
         self.active &= self.slack < SLACK_WAVES;
     }
 
     /// Ever faster until a size is too large, and then by halving the difference.
     fn grow(&mut self) {
-        (self.taken, self.slack, self.misses) = (self.size, 0, 0);
+        (self.taken, self.misses) = (self.size, 0);
         match self.too_large {
             None => (self.size, self.step) = (LARGEST_WAVE.min(self.size + self.step), self.step * 2),
             Some(too_large) if too_large > self.size + self.size / 20 + 1 => self.size = self.size.midpoint(too_large),

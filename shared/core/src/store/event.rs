@@ -27,6 +27,10 @@ pub struct Event {
     pub delivery: Option<Summary>,
 }
 
+fn id_of(parts: &[&str]) -> String {
+    format!("{ID_PREFIX}{}", ids::hash(parts, 12))
+}
+
 impl Event {
     /// `delivery.sent` or `delivery.failed`; `None` for a delivery that has not ended.
     pub fn of_delivery(record: &Delivery) -> Option<Self> {
@@ -44,7 +48,12 @@ impl Event {
             _ => return None,
         };
         summary.updated_at = at;
-        Some(Self { delivery: Some(summary), ..Self::new(kind, &record.key, at, text) })
+        let mut event = Self { delivery: Some(summary), ..Self::new(kind, &record.key, at, text) };
+        // With no record to stop them, two copies of a message may be sent in one millisecond. Those are two events.
+        if record.token.is_none() {
+            event.id = id_of(&[&event.to_json()]);
+        }
+        Some(event)
     }
 
     pub fn of_channel(channel: &ChannelKey, news: &News) -> Self {
@@ -53,7 +62,7 @@ impl Event {
     }
 
     fn new(kind: &'static str, key: &ChannelKey, at: Time, text: String) -> Self {
-        let id = format!("{ID_PREFIX}{}", ids::hash(&[&text, &at.to_string()], 12));
+        let id = id_of(&[&text, &at.to_string()]);
         let (tenant, channel) = (key.tenant.clone(), key.channel.clone());
         Self { kind, version: 1, id, occurred_at: at, tenant, channel, text, delivery: None }
     }
