@@ -86,10 +86,9 @@ fn each_layer_uses_only_those_before_it() {
         |module: &Module| LAYERS.iter().position(|layer| module.first().is_some_and(|first| first == layer)),
         uses(&sources()),
     );
-    assert!(
-        uses[&vec!["flow".into(), "shell".into()]]
-            .contains(&["domain", "record", "transition"].map(String::from).to_vec())
-    );
+    let (shell, transition): (Module, Module) =
+        (["flow", "shell"].map(String::from).into(), ["domain", "record", "transition"].map(String::from).into());
+    assert!(uses[&shell].contains(&transition));
     for (module, used) in uses.iter().filter(|(module, _)| !module.is_empty()) {
         assert!(rank(module).is_some(), "{module:?} is in no layer");
         used.iter().for_each(|used| assert!(rank(used) <= rank(module), "{module:?} uses {used:?}"));

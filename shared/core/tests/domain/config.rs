@@ -1,6 +1,6 @@
 //! The configuration file, as people save it and as they get it wrong.
 
-use doorstep_core::{channel::Tracking, config::Config};
+use doorstep_core::{channel::Tracking, config::Config, limits};
 use proptest::prelude::*;
 use serde_json::json;
 
@@ -226,4 +226,24 @@ proptest! {
             prop_assert!(error.contains("line ") && !error.contains("s3cret"), "{error}");
         }
     }
+}
+
+#[test]
+fn a_file_may_be_as_large_as_the_limit() {
+    // The first line is refused, so the rest is never read.
+    let of_size = |bytes| parse(&format!("]\n{}", " ".repeat(bytes - 2))).unwrap_err();
+    assert!(of_size(limits::CONFIG_FILE_BYTES).starts_with("not valid YAML"));
+    assert!(of_size(limits::CONFIG_FILE_BYTES + 1).contains("over the limit"));
+}
+
+#[test]
+fn a_rule_has_its_place_in_the_file_unless_it_names_one() {
+    let rules = parse("rules: [{id: a, channels: [c], position: 7}, {id: b, channels: [c]}]").unwrap().rules;
+    assert_eq!([rules[0].position, rules[1].position], [7, 1]);
+}
+
+#[test]
+fn a_variable_that_is_not_set_is_one_fault() {
+    let error = parse("channels: [{id: a, rate_limit: '${UNSET}'}]").unwrap_err();
+    assert_eq!(error, "line 1: channel `a`: rate_limit: the environment variable UNSET is not set");
 }

@@ -32,6 +32,19 @@ fn wrapped(message: &str) -> String {
 }
 
 #[test]
+fn what_is_nearly_a_message_or_a_receipt_says_what_is_wrong() {
+    for (body, why) in [
+        (r#"{"channel":"a"}"#, "no `activity`"),
+        (r#"{"channels":["a"]}"#, "no `activity`"),
+        (r#"{"tenant":"acme"}"#, "no `activity`"),
+        (r#"{"receipt":{"provider_id":"","status":"read"}}"#, "`provider_id` must be 1 to 256 bytes"),
+    ] {
+        assert!(Intake::parse(body).unwrap_err().why.contains(why), "{body}");
+    }
+    assert!(message(r#"{"receipt":"R-17","total":5}"#).bare);
+}
+
+#[test]
 fn a_message_keeps_its_activitys_bytes() {
     let activity = r#"{"z":1, "a":"\u00e9<&>","n":1.10,"id":"inner"}"#;
     let read = message(&format!(

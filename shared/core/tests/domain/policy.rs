@@ -108,3 +108,15 @@ fn a_wrong_key_is_refused() {
         assert!(error.starts_with(&format!("retry_policy{refusal}")), "{error}");
     }
 }
+
+#[test]
+fn a_schedule_holds_99_waits_and_agrees_with_max_attempts() {
+    let accepted = |waits, most| channel(json!({"schedule": vec!["1s"; waits], "max_attempts": most})).is_ok();
+    assert_eq!([accepted(99, None), accepted(100, None)], [true, false]);
+    assert_eq!([2, 3, 4].map(|most| accepted(3, Some(most))), [false, false, true]);
+}
+
+#[test]
+fn statuses_are_stored_as_they_were_written() {
+    assert_eq!(json!(policy(json!({"retry_on": [404, "3xx"]})).retry_on), json!([404, "3xx"]));
+}

@@ -74,3 +74,11 @@ fn the_limits_are_those_of_the_manual() {
     let bytes = [limits::MESSAGE_BYTES, limits::TRANSFORMED_BYTES, limits::DOCUMENT_BYTES, limits::CONFIG_FILE_BYTES];
     assert_eq!(bytes, [1 << 20, 2 << 20, 256 << 10, 16 << 20]);
 }
+
+#[test]
+fn the_schemas_say_what_the_json_is() {
+    use utoipa::PartialSchema;
+    let (status, condition) = (json!(Status::schema()), json!(doorstep_core::rules::Condition::schema()));
+    assert_eq!((&status["type"], &status["enum"][0]), (&json!("string"), &json!("pending")));
+    assert_eq!((&condition["type"], &condition["additionalProperties"]), (&json!("object"), &json!(true)));
+}

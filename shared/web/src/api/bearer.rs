@@ -31,7 +31,7 @@ impl FromRequestParts<Arc<Engine>> for Reader {
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
             .ok_or_else(|| refuse("send a key as `Authorization: Bearer dsk_…`; `doorstep keys create` makes one"))?;
         let key =
-            admin::check_key(&engine, key.trim()).await?.ok_or_else(|| refuse("this key is unknown or revoked"))?;
+            admin::check_key(engine, key.trim()).await?.ok_or_else(|| refuse("this key is unknown or revoked"))?;
         Ok(Self(key.into()))
     }
 }

@@ -71,7 +71,7 @@ async fn page(engine: &Engine, caller: &Caller, view: View, search: Search) -> R
     let (filter, limit) = (caller.filter(engine, &typed)?, cursor::page_size(limit)?);
     let after = cursor::take(caller, cursor.as_deref())?;
     let page =
-        admin::list(&engine, caller.sees(), view, &filter, after).await.map_err(Problem::in_query)?.page(limit).await?;
+        admin::list(engine, caller.sees(), view, &filter, after).await.map_err(Problem::in_query)?.page(limit).await?;
     Ok(Json(Page { next_cursor: page.next_cursor.map(|position| cursor::give(caller, &position)), ..page }))
 }
 

@@ -126,7 +126,7 @@ pub async fn publish(
 }
 
 fn prepare(engine: &Engine, caller: &Caller, message: &str, publish_as: PublishAs) -> Result<Prepared> {
-    admin::prepare(&engine, message, publish_as).map_err(|error| refusal(caller, message, error))
+    admin::prepare(engine, message, publish_as).map_err(|error| refusal(caller, message, error))
 }
 
 /// The engine calls all of these invalid. HTTP has better words for a size, and for another tenant.
