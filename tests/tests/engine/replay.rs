@@ -85,6 +85,7 @@ async fn an_unknown_channels_dead_letter_replays_once_the_channel_exists() {
     replay_all(&world.engine).await.unwrap();
     world.settle().await;
     assert_eq!(outcome(&world, &id), (Status::Failed, Some(Reason::UnknownChannel), 0));
+    assert!(world.record(&id).last_error.unwrap().starts_with("the tenant `default` has no channel"));
     world.apply("channels: [{id: later}]").await;
     replay_all(&world.engine).await.unwrap();
     world.settle().await;

@@ -247,3 +247,15 @@ fn a_variable_that_is_not_set_is_one_fault() {
     let error = parse("channels: [{id: a, rate_limit: '${UNSET}'}]").unwrap_err();
     assert_eq!(error, "line 1: channel `a`: rate_limit: the environment variable UNSET is not set");
 }
+
+#[test]
+fn a_file_may_expand_in_proportion_to_its_size() {
+    let file = format!("x-a: &a [{}]\nx-b: [{}]\nrules: []", "1,".repeat(500), "*a,".repeat(80));
+    assert_eq!(parse(&file).map(drop), Ok(()));
+}
+
+#[test]
+fn a_whole_number_of_64_bits_is_kept() {
+    let rules = parse("rules: [{id: a, channels: [c], priority: 9007199254740993}]").unwrap().rules;
+    assert_eq!(rules[0].priority, 9_007_199_254_740_993);
+}

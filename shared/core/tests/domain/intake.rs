@@ -41,7 +41,9 @@ fn what_is_nearly_a_message_or_a_receipt_says_what_is_wrong() {
     ] {
         assert!(Intake::parse(body).unwrap_err().why.contains(why), "{body}");
     }
-    assert!(message(r#"{"receipt":"R-17","total":5}"#).bare);
+    for body in [r#"{"receipt":"R-17","total":5}"#, r#"{"detail-type":"Paid","source":"shop"}"#] {
+        assert!(message(body).bare, "{body}");
+    }
 }
 
 #[test]

@@ -42,3 +42,9 @@ fn stored_times_sort_as_text() {
     let shown = [0, 999, 1000, 1001, 1_800_000_000_000].map(|ms| Time(ms).to_string());
     assert!(shown.is_sorted(), "{shown:?}");
 }
+
+#[test]
+fn they_are_stored_as_text_and_expire_by_whole_seconds() {
+    let stored = serde_json::json!([Time(2999), Span(Duration::from_secs(90))]);
+    assert_eq!((stored.to_string().as_str(), Time(2999).seconds()), (r#"["1970-01-01T00:00:02.999Z","1m 30s"]"#, 2));
+}
