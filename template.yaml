@@ -22,6 +22,31 @@ Parameters:
     Default: ""
     AllowedPattern: '(arn:[a-z-]+:sqs:[a-z0-9-]+:[0-9]{12}:[A-Za-z0-9_.*-]+(,arn:[a-z-]+:sqs:[a-z0-9-]+:[0-9]{12}:[A-Za-z0-9_.*-]+)*)?'
     ConstraintDescription: must be queue ARNs, separated by commas with no spaces
+  AllowedTopics:
+    Description: ARNs of the topics that sns channels may send to. A name may hold *.
+    Type: String
+    Default: ""
+    AllowedPattern: '(arn:[a-z-]+:sns:[a-z0-9-]+:[0-9]{12}:[A-Za-z0-9_.*-]+(,arn:[a-z-]+:sns:[a-z0-9-]+:[0-9]{12}:[A-Za-z0-9_.*-]+)*)?'
+    ConstraintDescription: must be topic ARNs, separated by commas with no spaces
+  AllowedEventBuses:
+    Description: ARNs of the buses that eventbridge channels may send to. A name may hold *.
+    Type: String
+    Default: ""
+    AllowedPattern: '(arn:[a-z-]+:events:[a-z0-9-]+:[0-9]{12}:event-bus/[A-Za-z0-9_./*-]+(,arn:[a-z-]+:events:[a-z0-9-]+:[0-9]{12}:event-bus/[A-Za-z0-9_./*-]+)*)?'
+    ConstraintDescription: must be event bus ARNs, separated by commas with no spaces
+  AllowedSenders:
+    Description: ARNs of the SES identities that email channels may send from. A name may hold *.
+    Type: String
+    Default: ""
+    AllowedPattern: '(arn:[a-z-]+:ses:[a-z0-9-]+:[0-9]{12}:identity/[A-Za-z0-9_.@+*-]+(,arn:[a-z-]+:ses:[a-z0-9-]+:[0-9]{12}:identity/[A-Za-z0-9_.@+*-]+)*)?'
+    ConstraintDescription: must be SES identity ARNs, separated by commas with no spaces
+  EgressProxy:
+    Description: The URL of a proxy for requests to endpoints, with a login if it needs one.
+    Type: String
+    Default: ""
+    NoEcho: true
+    AllowedPattern: '(https?://\S+)?'
+    ConstraintDescription: must start with http:// or https://
   ExtraCa:
     Description: More certificate authorities to trust, as PEM text or the path of a file in a layer.
     Type: String
@@ -211,6 +236,9 @@ Conditions:
   HasApi: !Equals [!Ref EnableApi, "true"]
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
   HasAllowedQueues: !Not [!Equals [!Ref AllowedQueues, ""]]
+  HasAllowedTopics: !Not [!Equals [!Ref AllowedTopics, ""]]
+  HasAllowedEventBuses: !Not [!Equals [!Ref AllowedEventBuses, ""]]
+  HasAllowedSenders: !Not [!Equals [!Ref AllowedSenders, ""]]
   HasKmsKey: !Not [!Equals [!Ref KmsKeyArn, ""]]
   HasLayers: !Not [!Equals [!Ref Layers, ""]]
   HasSourceBus: !Not [!Equals [!Ref SourceEventBusName, ""]]
@@ -250,6 +278,10 @@ Globals:
         DOORSTEP_RETRY_POLICY: !Ref RetryPolicy
         DOORSTEP_ALLOWED_TARGETS: !Ref AllowedTargets
         DOORSTEP_ALLOWED_QUEUES: !Ref AllowedQueues
+        DOORSTEP_ALLOWED_TOPICS: !Ref AllowedTopics
+        DOORSTEP_ALLOWED_EVENT_BUSES: !Ref AllowedEventBuses
+        DOORSTEP_ALLOWED_SENDERS: !Ref AllowedSenders
+        DOORSTEP_EGRESS_PROXY: !Ref EgressProxy
         DOORSTEP_EXTRA_CA: !Ref ExtraCa
         DOORSTEP_SENT_RETENTION_DAYS: !Ref SentRetentionDays
         DOORSTEP_DEAD_RETENTION_DAYS: !Ref DeadRetentionDays
@@ -847,6 +879,27 @@ Resources:
               Action: ["sqs:SendMessage"]
               Resource: !Split [",", !Ref AllowedQueues]
             - !Ref AWS::NoValue
+          - !If
+            - HasAllowedTopics
+            - Sid: AllowedTopics
+              Effect: Allow
+              Action: ["sns:Publish"]
+              Resource: !Split [",", !Ref AllowedTopics]
+            - !Ref AWS::NoValue
+          - !If
+            - HasAllowedEventBuses
+            - Sid: AllowedEventBuses
+              Effect: Allow
+              Action: ["events:PutEvents"]
+              Resource: !Split [",", !Ref AllowedEventBuses]
+            - !Ref AWS::NoValue
+          - !If
+            - HasAllowedSenders
+            - Sid: AllowedSenders
+              Effect: Allow
+              Action: ["ses:SendEmail"]
+              Resource: !Split [",", !Ref AllowedSenders]
+            - !Ref AWS::NoValue
 
   OperationsPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -907,6 +960,27 @@ Resources:
               Effect: Allow
               Action: ["sqs:SendMessage"]
               Resource: !Split [",", !Ref AllowedQueues]
+            - !Ref AWS::NoValue
+          - !If
+            - HasAllowedTopics
+            - Sid: AllowedTopics
+              Effect: Allow
+              Action: ["sns:Publish"]
+              Resource: !Split [",", !Ref AllowedTopics]
+            - !Ref AWS::NoValue
+          - !If
+            - HasAllowedEventBuses
+            - Sid: AllowedEventBuses
+              Effect: Allow
+              Action: ["events:PutEvents"]
+              Resource: !Split [",", !Ref AllowedEventBuses]
+            - !Ref AWS::NoValue
+          - !If
+            - HasAllowedSenders
+            - Sid: AllowedSenders
+              Effect: Allow
+              Action: ["ses:SendEmail"]
+              Resource: !Split [",", !Ref AllowedSenders]
             - !Ref AWS::NoValue
 
   KmsKeyPolicy:
@@ -1015,6 +1089,27 @@ Resources:
               Effect: Allow
               Action: ["sqs:SendMessage"]
               Resource: !Split [",", !Ref AllowedQueues]
+            - !Ref AWS::NoValue
+          - !If
+            - HasAllowedTopics
+            - Sid: AllowedTopics
+              Effect: Allow
+              Action: ["sns:Publish"]
+              Resource: !Split [",", !Ref AllowedTopics]
+            - !Ref AWS::NoValue
+          - !If
+            - HasAllowedEventBuses
+            - Sid: AllowedEventBuses
+              Effect: Allow
+              Action: ["events:PutEvents"]
+              Resource: !Split [",", !Ref AllowedEventBuses]
+            - !Ref AWS::NoValue
+          - !If
+            - HasAllowedSenders
+            - Sid: AllowedSenders
+              Effect: Allow
+              Action: ["ses:SendEmail"]
+              Resource: !Split [",", !Ref AllowedSenders]
             - !Ref AWS::NoValue
           - Sid: DrainQuarantine
             Effect: Allow

@@ -25,7 +25,7 @@ STATE_VARIABLE = "DOORSTEP_LOCALSTACK_DIR"
 REGION = "us-east-1"
 STARTUP_SECONDS = 180
 # Only these: some of the others download a program when they are first called.
-SERVICES = "cloudformation,cloudwatch,dynamodb,ec2,events,iam,kms,lambda,logs,s3,sns,sqs,sts"
+SERVICES = "cloudformation,cloudwatch,dynamodb,ec2,events,iam,kms,lambda,logs,s3,ses,sns,sqs,sts"
 
 
 class Settings(TypedDict):

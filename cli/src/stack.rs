@@ -8,7 +8,7 @@ use doorstep_aws::{Deployment, metrics::NoMetrics, sdk_config};
 use doorstep_core::{Engine, middleware::Registry};
 
 /// Each variable with the output or parameter that gives it.
-const VARIABLES: [(&str, &str); 17] = [
+const VARIABLES: [(&str, &str); 21] = [
     ("DOORSTEP_DELIVERIES_TABLE", "DeliveriesTable"),
     ("DOORSTEP_ACTIVITIES_TABLE", "ActivitiesTable"),
     ("DOORSTEP_CONFIG_TABLE", "ConfigTable"),
@@ -20,6 +20,10 @@ const VARIABLES: [(&str, &str); 17] = [
     ("DOORSTEP_RETRY_POLICY", "RetryPolicy"),
     ("DOORSTEP_ALLOWED_TARGETS", "AllowedTargets"),
     ("DOORSTEP_ALLOWED_QUEUES", "AllowedQueues"),
+    ("DOORSTEP_ALLOWED_TOPICS", "AllowedTopics"),
+    ("DOORSTEP_ALLOWED_EVENT_BUSES", "AllowedEventBuses"),
+    ("DOORSTEP_ALLOWED_SENDERS", "AllowedSenders"),
+    ("DOORSTEP_EGRESS_PROXY", "EgressProxy"),
     ("DOORSTEP_EXTRA_CA", "ExtraCa"),
     ("DOORSTEP_SENT_RETENTION_DAYS", "SentRetentionDays"),
     ("DOORSTEP_DEAD_RETENTION_DAYS", "DeadRetentionDays"),
@@ -50,8 +54,9 @@ pub async fn engine(name: &str, middleware: Registry) -> Result<Engine> {
     let variables = |variable: &str| {
         let (_, source) = VARIABLES.iter().find(|(known, _)| *known == variable)?;
         let value = values.get(source)?.to_string();
-        // A path is one in the functions' file system, so here the operator's own setting stands in.
-        if *source == "ExtraCa" && !value.contains("-----BEGIN") {
+        // A path is one in the functions' file system, and the proxy is one in their network, so here the operator's
+        // own settings stand in.
+        if *source == "EgressProxy" || (*source == "ExtraCa" && !value.contains("-----BEGIN")) {
             crate::context::environment(variable)
         } else {
             Some(value)

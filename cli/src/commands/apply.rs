@@ -47,6 +47,7 @@ pub async fn run(context: &Context, Args { file, dry_run, prune, yes }: Args) ->
         other => other.into(),
     };
     let config = Config::parse(&text, context.tenant(), &environment).map_err(refused)?;
+    config.warnings().iter().for_each(|warning| eprintln!("warning: {}", output::plain(warning)));
     let engine = &context.engine().await?;
     let plan = admin::plan(engine, context.scope(), &config, prune).await.map_err(refused)?;
     let count = |action| plan.changes.iter().filter(|change| change.action == action).count();

@@ -7,7 +7,7 @@ use doorstep_core::{
     Engine,
     activity::Activity,
     admin::{self, ChannelView, ROTATION_OVERLAP},
-    channel::Secret,
+    channel::{Scheme, Secret},
     ids::ChannelKey,
     message::Intake,
 };
@@ -43,7 +43,12 @@ pub enum Command {
     /// End a pause, close an open circuit, and release what is held
     Resume { id: String },
     /// Make a new signing secret and print it; the old one also signs for 24 hours
-    RotateSecret { id: String },
+    RotateSecret {
+        id: String,
+        /// hmac, or ed25519 for a key pair [default: that of the old secret]
+        #[arg(long, value_parser = |word: &str| word.parse::<Scheme>().map_err(|_| "use hmac or ed25519"))]
+        scheme: Option<Scheme>,
+    },
     /// Delete a channel; its waiting deliveries become dead letters that can be replayed
     Delete {
         id: String,
@@ -91,9 +96,12 @@ pub async fn run(context: &Context, command: Command) -> Result<()> {
             .await?;
             report(context, engine, &key, if changed { "is resumed" } else { "was active already" }).await
         }
-        Command::RotateSecret { id } => {
+        Command::RotateSecret { id, scheme } => {
             let key = key(id).await?;
-            secret(context, &key, &admin::rotate_secret(engine, context.scope(), &key).await?)?;
+            secret(context, &key, &admin::rotate_secret_to(engine, context.scope(), &key, scheme).await?)?;
+            if let Some(public_key) = admin::channel(engine, context.scope(), &key).await?.public_key {
+                eprintln!("That is the private key. Give receivers the public one: {public_key}");
+            }
             eprintln!("Requests are signed with both secrets for {} hours.", ROTATION_OVERLAP.as_secs() / 3600);
             Ok(())
         }
@@ -138,9 +146,21 @@ fn list(context: &Context, channels: Vec<ChannelView>) -> Result<()> {
         );
     }
     let row = |channel: ChannelView| {
-        let target = ["url", "webhook_url", "queue_url", "channel", "phone_number_id"]
-            .iter()
-            .find_map(|key| channel.config.get(*key));
+        let target = [
+            "url",
+            "webhook_url",
+            "queue_url",
+            "queue_arn",
+            "topic_arn",
+            "event_bus_arn",
+            "channel",
+            "phone_number_id",
+            "chat_id",
+            "to",
+            "from",
+        ]
+        .iter()
+        .find_map(|key| channel.config.get(*key));
         [
             channel.id,
             channel.tenant,
@@ -183,6 +203,7 @@ fn show(context: &Context, channel: ChannelView) -> Result<()> {
     ];
     let settings = [
         ("secret", Some(channel.secret.into())),
+        ("public key", channel.public_key.clone()),
         ("old secret until", channel.rotating_until.map(output::time)),
         ("attempts", Some(format!("{}, each within {} ms", policy.max_attempts, policy.timeout_ms))),
         ("waits", waits),

@@ -110,7 +110,7 @@ pub async fn show(context: &Context, engine: &Engine, id: &DeliveryId) -> Result
     if context.json() {
         return output::json(&shown);
     }
-    let Shown { summary, rule, provider_id, last_replay, activity, history } = shown;
+    let Shown { summary, rule, provider_id, last_replay, activity, attributes, history } = shown;
     let replays =
         last_replay.map(|last| format!("{}, last by {} at {}", summary.replays, last.by, output::time(last.at)));
     output::fields([
@@ -125,6 +125,7 @@ pub async fn show(context: &Context, engine: &Engine, id: &DeliveryId) -> Result
         ("attempts", Some(summary.attempts.to_string())),
         ("replays", replays),
         ("provider id", provider_id),
+        ("attributes", (!attributes.is_empty()).then(|| serde_json::json!(attributes).to_string())),
         ("next attempt", summary.next_attempt_at.map(output::time)),
         ("created", Some(output::time(summary.created_at))),
         ("updated", Some(summary.updated_at.to_string())),

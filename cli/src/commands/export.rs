@@ -1,12 +1,14 @@
 //! `doorstep dead export`.
 
+use std::io::{self, Write};
+
 use anyhow::{Result, ensure};
 use doorstep_core::{
     Engine, Error,
     admin::{self, Shown, View},
     ids::DEFAULT_TENANT,
     limits,
-    message::Message,
+    message::{Attributes, Message},
 };
 use futures_util::future::join_all;
 
@@ -46,15 +48,20 @@ pub struct Args {
 enum Format {
     Jsonl,
     Csv,
+    /// CSV that starts with a byte order mark, without which Excel misreads accents
+    Excel,
 }
 
 pub async fn run(context: &Context, engine: &Engine, Args { format, new_ids, filters, .. }: Args) -> Result<()> {
     ensure!(format == Format::Jsonl || !new_ids, "--new-ids goes with JSON Lines, not with CSV");
     let mut listing =
         admin::list(engine, context.scope(), View::DeadLetters, &filters.parse(context, engine)?, None).await?;
-    let (mut csv, mut left_out) = (csv::Writer::from_writer(std::io::stdout()), 0);
-    if format == Format::Csv {
-        csv.write_record(COLUMNS)?;
+    let (mut csv, mut left_out) = (csv::Writer::from_writer(io::stdout()), 0);
+    if format == Format::Excel {
+        io::stdout().write_all("\u{FEFF}".as_bytes())?;
+    }
+    if format != Format::Jsonl {
+        csv.write_record(COLUMNS).map_err(unwritten)?;
     }
     loop {
         let page = listing.take(AT_ONCE).await?;
@@ -64,8 +71,10 @@ pub async fn run(context: &Context, engine: &Engine, Args { format, new_ids, fil
                 shown => shown?,
             };
             match (format, shown.to_message(true)) {
-                (Format::Csv, _) => csv.write_record(row(shown).map(as_text))?,
-                (Format::Jsonl, Some(message)) => output::json_text(&body(engine, message, new_ids))?,
+                (Format::Csv | Format::Excel, _) => csv.write_record(row(shown).map(as_text)).map_err(unwritten)?,
+                (Format::Jsonl, Some(message)) => {
+                    output::json_text(&body(engine, message, &shown.attributes, new_ids))?
+                }
                 (Format::Jsonl, None) => left_out += 1,
             }
         }
@@ -79,15 +88,24 @@ pub async fn run(context: &Context, engine: &Engine, Args { format, new_ids, fil
     Ok(csv.flush()?)
 }
 
-fn body(engine: &Engine, mut message: Message, new_id: bool) -> String {
+/// `csv` hides the cause, by which a reader that has gone is recognised.
+fn unwritten(error: csv::Error) -> io::Error {
+    if let csv::ErrorKind::Io(cause) = error.kind() {
+        io::Error::new(cause.kind(), cause.to_string())
+    } else {
+        error.into()
+    }
+}
+
+fn body(engine: &Engine, mut message: Message, attributes: &Attributes, new_id: bool) -> String {
     if new_id {
         message.id = Some(engine.mint_message_id());
     }
-    let body = message.to_body();
+    let body = message.to_body_with(attributes);
     if body.len() <= limits::MESSAGE_BYTES {
         return body;
     }
-    // A message at the size limit fits again only as it was published, without the tenant that goes without saying.
+    // A message at the size limit fits again only as it was published, with no attributes or default tenant.
     Message { tenant: message.tenant.filter(|tenant| tenant != DEFAULT_TENANT), ..message }.to_body()
 }
 

@@ -4,7 +4,7 @@ channels:
   - id: orders
     name: Order events
     # tenant: acme                 # a message reaches only its own tenant's channels
-    type: webhook                  # or slack, whatsapp, sqs
+    type: webhook                  # or slack, teams, discord, telegram, whatsapp, sms, email, sqs, sns, eventbridge
     config:
       url: http://127.0.0.1:4000/hooks   # where `doorstep listen` listens
       # method: POST               # or PUT, PATCH

@@ -6,7 +6,7 @@ use doorstep_core::{
     ports::Request,
     text::one_line,
 };
-use hyper::header::{LOCATION, RETRY_AFTER};
+use reqwest::header::{LOCATION, RETRY_AFTER};
 
 use crate::{
     http::{Reply, Target},
@@ -51,11 +51,10 @@ impl Reply {
         // A redirect's body repeats its location, with the query that the error leaves out.
         let worth_keeping = !self.body.is_empty() && !(300..400).contains(&self.status);
         let excerpt = worth_keeping.then(|| {
-            let start = &self.body[..self.body.len().min(SCRUBBED_BYTES)];
+            let start = &self.body[..self.body.floor_char_boundary(SCRUBBED_BYTES)];
             let cut = !self.whole || start.len() < self.body.len();
-            let text = String::from_utf8_lossy(start);
             // Half a character at the cut would hide the start of a secret from the scrubber.
-            let text = if cut { text.trim_end_matches(char::REPLACEMENT_CHARACTER) } else { &text };
+            let text = if cut { start.trim_end_matches(char::REPLACEMENT_CHARACTER) } else { start };
             one_line(&secrets.scrub(text, cut), limits::EXCERPT_BYTES)
         });
         Answer { outcome, status: Some(self.status), excerpt }

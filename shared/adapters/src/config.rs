@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use doorstep_core::{Fault, channel::MASK, text::one_line};
-use hyper::header::HeaderValue;
+use doorstep_core::{Fault, channel::MASK, loose, text::one_line};
+use reqwest::header::HeaderValue;
 use serde_json::{Map, Value};
 
 use crate::http::{self, Target};
@@ -35,18 +35,38 @@ impl<'a> Keys<'a> {
         self.text(key)?.ok_or_else(|| Fault::new(key, "is required"))
     }
 
-    pub fn mapping(self, key: &str) -> Result<Option<&'a Map<String, Value>>, Fault> {
+    fn mapping(self, key: &str) -> Result<Option<&'a Map<String, Value>>, Fault> {
         self.get(key).map(|value| value.as_object().ok_or_else(|| Fault::new(key, "must be a mapping"))).transpose()
     }
 
+    /// The mapping under `key`, as `read` makes it.
+    pub fn section<T>(
+        self,
+        key: &str,
+        read: impl FnOnce(&'a Map<String, Value>) -> Result<T, Fault>,
+    ) -> Result<Option<T>, Fault> {
+        self.mapping(key)?.map(read).transpose().map_err(|fault| fault.under(key))
+    }
+
+    /// What goes with the word under `key`, which may be in any letter case.
+    pub fn one_of<T: Clone>(self, key: &str, choices: &[(&str, T)]) -> Result<Option<T>, Fault> {
+        let Some(given) = self.text(key)? else { return Ok(None) };
+        let found =
+            choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(&given)).map(|(_, choice)| choice.clone());
+        found.map(Some).ok_or_else(|| {
+            let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();
+            let (last, others) = words.split_last().expect("there is a choice");
+            Fault::new(key, format!("must be {} or {last}", others.join(", ")))
+        })
+    }
+
     pub fn switch(self, key: &str) -> Result<bool, Fault> {
-        self.get(key).map_or(Some(false), Value::as_bool).ok_or_else(|| Fault::new(key, "must be true or false"))
+        self.get(key).map_or(Some(false), loose::flag).ok_or_else(|| Fault::new(key, "must be true or false"))
     }
 
     /// The `Authorization` value for the token under `key`.
     pub fn bearer(self, key: &str) -> Result<HeaderValue, Fault> {
-        let token = self.required(key)?;
-        http::bearer(token.strip_prefix("Bearer ").unwrap_or(&token))
+        http::bearer(&self.required(key)?)
             .ok_or_else(|| Fault::new(key, "cannot hold a line break or another control character"))
     }
 
@@ -90,6 +110,11 @@ pub fn masked(map: &Map<String, Value>, shown: impl Fn(&str, &Value) -> Option<V
     map.iter().map(|(key, value)| (key.clone(), show(key, value).unwrap_or_else(|| MASK.into()))).collect()
 }
 
-pub fn shown_url(value: &Value) -> Option<Value> {
+fn shown_url(value: &Value) -> Option<Value> {
     Some(Target::parse(value.as_str()?).ok()?.masked().into())
+}
+
+/// What may be shown of a config whose `open` keys hold no credential.
+pub fn shown(open: &[&str], key: &str, value: &Value) -> Option<Value> {
+    if key == "url" || key.ends_with("_url") { shown_url(value) } else { open.contains(&key).then(|| value.clone()) }
 }

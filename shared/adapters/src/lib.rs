@@ -2,15 +2,22 @@
 //! which stands behind the address [`guard`].
 
 mod answer;
+mod aws;
 mod config;
+mod content;
 mod descriptors;
+mod discord;
 pub mod guard;
 mod http;
+mod provider;
 pub mod retry_after;
 mod scrub;
 pub mod signing;
 mod slack;
+mod sms;
 mod sqs;
+mod teams;
+mod telegram;
 mod webhook;
 mod whatsapp;
 
@@ -21,20 +28,21 @@ use doorstep_core::{
     Fault, Result,
     channel::{Channel, Tracking},
     decide::{Answer, Outcome},
-    ports::{Destinations, Request},
+    ports::{About, Destinations, Request},
     settings::Variables,
     text::one_line,
 };
 use futures_util::future::BoxFuture;
 use serde_json::{Map, Value};
 
+use crate::{aws::Aws, provider::Through};
 pub use crate::{
     descriptors::{DescriptorBudget, IDLE_CONNECTIONS, request_limit},
     guard::DefaultTargets,
     http::Resolver,
 };
 
-/// Loads the AWS configuration. It is called only when an `sqs` channel first sends.
+/// Loads the AWS configuration. It is called only when a channel first sends to an AWS service.
 pub type AwsConfig = Arc<dyn Fn() -> BoxFuture<'static, aws_config::SdkConfig> + Send + Sync>;
 
 /// One type of channel.
@@ -53,6 +61,11 @@ pub trait Adapter: Send + Sync {
 
     /// Makes one attempt, within the request's timeout. `Err` means that the stored config cannot be used.
     async fn send(&self, request: &Request<'_>) -> Result<Answer, Fault>;
+
+    /// What the engine calls. Override it to use the message's id, the attempt's number or the trace.
+    async fn send_with(&self, request: &Request<'_>, _about: &About) -> Result<Answer, Fault> {
+        self.send(request).await
+    }
 }
 
 pub struct Adapters {
@@ -72,12 +85,20 @@ impl Adapters {
         aws: AwsConfig,
         resolver: Arc<dyn Resolver>,
     ) -> Result<Self> {
-        let client = Arc::new(http::Client::new(variables, default_targets, resolver)?);
+        let client = &Arc::new(http::Client::new(variables, default_targets, resolver)?);
+        let account = &Arc::new(aws::Account::new(aws));
         Ok(Self { by_type: BTreeMap::new() }
-            .with("slack", slack::Slack(client.clone()))
-            .with("sqs", sqs::Sqs::new(variables, aws)?)
+            .with("discord", Through::<discord::Discord>::new(client))
+            .with("email", Aws::<aws::Email>::new(variables, client, account)?)
+            .with("eventbridge", Aws::<aws::EventBridge>::new(variables, client, account)?)
+            .with("slack", Through::<slack::Slack>::new(client))
+            .with("sms", Through::<sms::Sms>::new(client))
+            .with("sns", Aws::<aws::Sns>::new(variables, client, account)?)
+            .with("sqs", sqs::Sqs::new(variables, account.clone())?)
+            .with("teams", Through::<teams::Teams>::new(client))
+            .with("telegram", Through::<telegram::Telegram>::new(client))
             .with("webhook", webhook::Webhook::new(client.clone()))
-            .with("whatsapp", whatsapp::WhatsApp(client)))
+            .with("whatsapp", Through::<whatsapp::WhatsApp>::new(client)))
     }
 
     /// These adapters, with `adapter` serving the channels of type `kind`.
@@ -121,9 +142,17 @@ impl Destinations for Adapters {
         request_limit()
     }
 
+    fn public_key(&self, channel: &Channel) -> Option<String> {
+        signing::public_key(channel.secret.as_ref()?.expose())
+    }
+
     async fn send(&self, request: Request<'_>) -> Answer {
+        self.send_with(request, &About::default()).await
+    }
+
+    async fn send_with(&self, request: Request<'_>, about: &About) -> Answer {
         let sent = match self.of(request.channel) {
-            Ok(adapter) => adapter.send(&request).await.map_err(|fault| fault.under("config")),
+            Ok(adapter) => adapter.send_with(&request, about).await.map_err(|fault| fault.under("config")),
             Err(fault) => Err(fault),
         };
         sent.unwrap_or_else(|fault| Outcome::Rejected(fault.to_string()).into())

@@ -4,8 +4,8 @@
 use std::collections::BTreeSet;
 
 use doorstep_core::channel::MASK;
-use hyper::header::HeaderValue;
 use percent_encoding::percent_decode_str;
+use reqwest::header::HeaderValue;
 
 /// Anything shorter is masked only where it stands as a word, or a header value of `1` would riddle every excerpt.
 const DISTINCTIVE_BYTES: usize = 6;

@@ -1,8 +1,9 @@
 //! From Lambda's events to the engine's handlers and back.
 
-use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
+use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent, SqsMessage};
 use doorstep_core::{
-    Engine, Result, error::with_causes, middleware::Registry, ports::Incoming, settings::variable, time::Time,
+    Engine, Result, error::with_causes, message::Attributes, middleware::Registry, ports::Incoming, settings::variable,
+    time::Time, worker,
 };
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use serde_json::{Value, value::to_raw_value};
@@ -22,6 +23,9 @@ pub enum Handler {
 impl Handler {
     /// Bodies are not parsed here, so that one bad body cannot fail the batch.
     pub async fn handle(self, engine: &Engine, event: SqsEvent, deadline: Time) -> SqsBatchResponse {
+        let with_any = event.records.iter().filter(|record| !record.message_attributes.is_empty());
+        let attributes =
+            &with_any.map(|record| (record.message_id.clone().unwrap_or_default(), attributes(record))).collect();
         let incoming = event.records.into_iter().map(|record| Incoming {
             sent_at: record.attributes.get("SentTimestamp").and_then(|ms| ms.parse().ok()).map(Time),
             id: record.message_id.unwrap_or_default(),
@@ -31,12 +35,19 @@ impl Handler {
         let messages: Vec<_> = incoming.collect();
         let mut response = SqsBatchResponse::default();
         response.set_failures(match self {
-            Handler::FirstAttempt => engine.first_attempt(&messages, deadline).await,
+            Handler::FirstAttempt => worker::first_attempt(engine, &messages, attributes, deadline).await,
             Handler::Retry => engine.retry(&messages, deadline).await,
-            Handler::DeadLetter => engine.dead_letter(&messages, deadline).await,
+            Handler::DeadLetter => worker::dead_letter(engine, &messages, attributes, deadline).await,
         });
         response
     }
+}
+
+fn attributes(record: &SqsMessage) -> Attributes {
+    let given = record.message_attributes.iter();
+    Attributes::typed(
+        given.filter_map(|(name, one)| Some((&**name, one.data_type.as_deref()?, one.string_value.as_deref()?))),
+    )
 }
 
 /// Starts logging, and builds a function's engine from its environment.

@@ -10,7 +10,8 @@ use aws_sdk_sqs::{
 };
 use doorstep_core::{
     Error, Result, limits,
-    ports::{Depth, Incoming, Outgoing, Queue, Queues},
+    message::Attributes,
+    ports::{Depth, Incoming, Outgoing, Queue, QueueAttributes, Queues},
     time::Time,
 };
 use futures_util::{StreamExt, stream};
@@ -94,11 +95,22 @@ impl Queues for SqsQueues {
     }
 
     async fn receive(&self, queue: Queue, hide: Duration) -> Result<Vec<Incoming>> {
+        Ok(self.receive_with(queue, hide).await?.0)
+    }
+
+    async fn receive_with(&self, queue: Queue, hide: Duration) -> Result<(Vec<Incoming>, QueueAttributes)> {
         let request = self.client().receive_message().queue_url(self.url(queue)).max_number_of_messages(10);
         // A short poll asks only some of SQS's servers, and may answer nothing from a queue that is not empty.
-        let request = request.wait_time_seconds(1).visibility_timeout(hide.as_secs() as i32);
+        let request =
+            request.wait_time_seconds(1).visibility_timeout(hide.as_secs() as i32).message_attribute_names("All");
         let answer = request.message_system_attribute_names(MessageSystemAttributeName::SentTimestamp).send().await;
         let messages = answer.map_err(|error| failed("receive from", queue, error))?.messages.unwrap_or_default();
+        let attributes = messages.iter().filter_map(|message| {
+            let given = message.message_attributes()?.iter();
+            let typed = given.filter_map(|(name, one)| Some((&**name, one.data_type(), one.string_value()?)));
+            Some((message.message_id.clone()?, Attributes::typed(typed)))
+        });
+        let attributes = attributes.collect();
         let incoming = messages.into_iter().map(|message| Incoming {
             sent_at: message
                 .attributes
@@ -108,7 +120,7 @@ impl Queues for SqsQueues {
             body: message.body.unwrap_or_default(),
             handle: message.receipt_handle.unwrap_or_default(),
         });
-        Ok(incoming.collect())
+        Ok((incoming.collect(), attributes))
     }
 
     async fn delete(&self, queue: Queue, handle: &str) -> Result<()> {

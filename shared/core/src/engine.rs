@@ -9,7 +9,7 @@ use crate::{
     domain::{Activity, Channel, ChannelKey, Config, DeliveryId, Receipt, Rule, Secret, Settings, Time},
     flow::Instance,
     middleware::Registry,
-    store::{Incoming, Ports, Summary},
+    store::{Incoming, Ports, QueueAttributes, Summary},
     worker,
 };
 
@@ -36,10 +36,16 @@ impl Engine {
         Self(Instance::new(ports, settings, middleware))
     }
 
+    pub async fn first_attempt(&self, messages: &[Incoming], deadline: Time) -> Vec<String> {
+        worker::first_attempt(self, messages, &QueueAttributes::new(), deadline).await
+    }
+
+    pub async fn dead_letter(&self, messages: &[Incoming], deadline: Time) -> Vec<String> {
+        worker::dead_letter(self, messages, &QueueAttributes::new(), deadline).await
+    }
+
     methods! { worker:
-        first_attempt([], messages: &[Incoming], deadline: Time) -> Vec<String>;
         retry([], messages: &[Incoming], deadline: Time) -> Vec<String>;
-        dead_letter([], messages: &[Incoming], deadline: Time) -> Vec<String>;
         sweep([], deadline: Time) -> Result<Swept>;
     }
 

@@ -19,7 +19,7 @@ pub use self::{
     domain::{
         activity, channel, config, error,
         error::{Error, Fault, Result},
-        ids, limits, message, outcome as decide, policy, rules, settings, text, time,
+        ids, json, limits, loose, message, outcome as decide, policy, rules, settings, text, time,
     },
     engine::Engine,
     flow::gate,
@@ -28,3 +28,9 @@ pub use self::{
 
 /// The type of a channel that names none.
 pub const DEFAULT_CHANNEL_TYPE: &str = "webhook";
+
+/// The types of channel, and of step, that come with Doorstep and read every setting from text. In these, a
+/// configuration file's `1.10` stays as it was typed. A user's own adapter or middleware gets the number.
+pub const CHANNEL_TYPES: [&str; 11] =
+    ["discord", "email", "eventbridge", "slack", "sms", "sns", "sqs", "teams", "telegram", "webhook", "whatsapp"];
+const TEXT_STEPS: [&str; 5] = ["add_prefix", "add_suffix", "content_filter", "text_replace", "truncate_text"];

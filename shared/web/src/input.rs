@@ -5,9 +5,9 @@ use axum::{
     extract::{FromRequest, FromRequestParts, Path, Query, Request},
     http::{StatusCode, request::Parts},
 };
-use doorstep_core::{Fault, ids::DeliveryId};
+use doorstep_core::{Fault, ids::DeliveryId, json};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 use crate::problem::{Problem, Result};
 
@@ -59,12 +59,15 @@ impl Body {
 
     /// The body as a type that takes any JSON. For an activity that is a `RawValue`, since a `Value` changes numbers.
     pub fn json<'a, T: serde::Deserialize<'a>>(&'a self) -> Result<T> {
-        serde_json::from_str(self.text()?)
+        serde_json::from_str(self.text()?.trim_start_matches('\u{FEFF}'))
             .map_err(|error| Problem::bad_request(format!("the body is not JSON: {error}")))
     }
 
     pub fn object(&self) -> Result<Value> {
-        Some(self.json()?).filter(Value::is_object).ok_or_else(|| Problem::invalid("the body must be a JSON object"))
+        json::parse(self.json::<&RawValue>()?.get())
+            .ok()
+            .filter(Value::is_object)
+            .ok_or_else(|| Problem::invalid("the body must be a JSON object"))
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {

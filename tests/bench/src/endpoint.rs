@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    net::SocketAddr,
     sync::{Arc, Mutex, MutexGuard},
     time::{Duration, Instant},
 };
@@ -12,11 +13,11 @@ use axum::{
     body::Bytes,
     extract::{DefaultBodyLimit, State},
     http::StatusCode,
-    serve::ListenerExt,
+    serve::{Listener, ListenerExt},
 };
 use tokio::{net::TcpListener, task::JoinSet, time::sleep};
 
-use crate::workload;
+use crate::{tls, workload};
 
 const ANSWER_AFTER: Duration = Duration::from_millis(25);
 const OUTAGE: Duration = Duration::from_secs(2);
@@ -29,9 +30,11 @@ pub struct Server {
 
 impl Server {
     pub async fn start(router: Router) -> Result<Self> {
-        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        Self::on(TcpListener::bind("127.0.0.1:0").await?.tap_io(|stream| drop(stream.set_nodelay(true))), router)
+    }
+
+    fn on(listener: impl Listener<Addr = SocketAddr>, router: Router) -> Result<Self> {
         let (address, mut task) = (listener.local_addr()?.to_string(), JoinSet::new());
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         task.spawn(axum::serve(listener, router.layer(DefaultBodyLimit::disable())).into_future());
         Ok(Self { address, _task: task })
     }
@@ -70,9 +73,14 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub async fn start(manner: Manner) -> Result<Self> {
+        Self::over(false, manner).await
+    }
+
+    pub async fn over(tls: bool, manner: Manner) -> Result<Self> {
         let seen = Arc::<Mutex<Seen>>::default();
-        let server = Server::start(Router::new().fallback(answer).with_state((manner, seen.clone()))).await?;
-        Ok(Self { url: server.url(), seen, _server: server })
+        let router = Router::new().fallback(answer).with_state((manner, seen.clone()));
+        let server = if tls { Server::on(tls::Secured::bind().await?, router)? } else { Server::start(router).await? };
+        Ok(Self { url: if tls { format!("https://{}", server.address) } else { server.url() }, seen, _server: server })
     }
 
     pub fn seen(&self) -> MutexGuard<'_, Seen> {

@@ -87,6 +87,7 @@ impl Instance {
             ("DOORSTEP_STATUS_TOPIC_ARN", "arn:aws:sns:us-east-1:000000000000:status"),
             ("DOORSTEP_ALLOWED_TARGETS", "127.0.0.1"),
         ]);
+        command.envs(setup.tls.then(crate::tls::variable));
         for name in Queue::ALL.map(Queue::name) {
             command
                 .env(format!("DOORSTEP_{}_QUEUE_URL", name.replace('-', "_").to_uppercase()), format!("{aws}/{name}"));

@@ -43,7 +43,11 @@ impl Directory {
     /// Starts the command, with its output in the file `output`.
     pub fn doorstep(&self, setup: &Setup, args: &[&str], output: &str) -> Result<Process> {
         let mut command = process::command(&setup.target.join("release/doorstep"), NO_AWS);
-        command.current_dir(self.root.path()).args(["--data-dir", "data"]).args(args);
+        command
+            .current_dir(self.root.path())
+            .args(["--data-dir", "data"])
+            .args(args)
+            .envs(setup.tls.then(crate::tls::variable));
         // Its errors go to the file too, since a terminal would get a progress bar.
         let output = File::create(self.path(output))?;
         Process::start(command.stderr(output.try_clone()?).stdout(output))

@@ -10,6 +10,7 @@ mod local;
 mod parts;
 mod process;
 mod report;
+mod tls;
 mod workload;
 
 use std::{path::PathBuf, time::Instant};
@@ -28,7 +29,7 @@ struct Args {
     setup: Setup,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Setup {
     /// Cargo's target directory, with release/doorstep and lambda/NAME/bootstrap
     #[arg(long, default_value = "target")]
@@ -39,6 +40,12 @@ pub struct Setup {
     /// Divides the counts, for a quick look
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     shrink: u32,
+    /// Another build's target directory, for the part `against`
+    #[arg(long, value_name = "DIR")]
+    against: Option<PathBuf>,
+    /// Whether the endpoint speaks TLS.
+    #[arg(skip)]
+    tls: bool,
 }
 
 impl Setup {
@@ -53,6 +60,8 @@ enum Part {
     Healthy,
     Failures,
     Outage,
+    Tls,
+    Against,
     Bill,
     Memory,
     Isolation,
@@ -82,6 +91,8 @@ async fn run(part: Part, setup: &Setup) -> Result<()> {
         Part::Healthy => parts::compare::healthy(setup).await,
         Part::Failures => parts::compare::failures(setup).await,
         Part::Outage => parts::compare::outage(setup).await,
+        Part::Tls => parts::pairs::tls(setup).await,
+        Part::Against => parts::pairs::against(setup).await,
         Part::Bill => parts::bill::run(setup).await,
         Part::Memory => parts::memory::run(setup).await,
         Part::Isolation => parts::isolation::run(setup).await,

@@ -27,7 +27,16 @@ fn waiting(n: i64, write: &str) -> Delivery {
     let activity = ActivityRef { digest: "d1".into(), bytes: 2, kept_until: Some(AT) };
     let (key, message_id, at) = (channel(), format!("m{n}"), Time(AT.0 + n));
     let (id, address) = (DeliveryId::of(&key, &message_id), key.into());
-    let arrival = Arrival { id, message_id, address, activity, rule: None, shard: 0, replayed_by: None };
+    let arrival = Arrival {
+        id,
+        message_id,
+        address,
+        activity,
+        attributes: Default::default(),
+        rule: None,
+        shard: 0,
+        replayed_by: None,
+    };
     let context = Context { now: at, settings: &Settings::default(), carrier: None };
     let record = transition(None, Event::Arrive(&arrival), &context).expect("nothing is in its way").record;
     Delivery { token: Some(token(write)), check_at: None, ..(&record).into() }

@@ -9,7 +9,7 @@ use doorstep_core::{
     decide::{Answer, Outcome, Trouble},
     ids::DeliveryId,
     policy::RetryPolicy,
-    ports::{Destinations, Request},
+    ports::{About, Destinations, Request},
     time::Time,
 };
 use serde_json::{Map, Value};
@@ -33,13 +33,15 @@ pub struct Reply {
     pub after: Duration,
     pub retry_after: Option<Duration>,
     pub provider_id: Option<String>,
+    /// The connection had been used before, and breaks in place of the answer.
+    pub reset: bool,
 }
 
 pub(super) type Endpoint = Box<dyn FnMut(&mut State, &Seen) -> Reply + Send>;
 
 impl Reply {
     pub fn status(status: u16) -> Self {
-        Self { status, after: Duration::from_millis(20), retry_after: None, provider_id: None }
+        Self { status, after: Duration::from_millis(20), retry_after: None, provider_id: None, reset: false }
     }
 
     pub fn hang() -> Self {
@@ -66,6 +68,9 @@ impl Reply {
     fn answer(self, policy: &RetryPolicy, timeout: Duration) -> Answer {
         if self.after > timeout {
             return Outcome::unavailable("timed out", Trouble::TimedOut).into();
+        }
+        if self.reset {
+            return Outcome::unavailable("connection reset", Trouble::Stale).into();
         }
         let (why, retry_after) = (format!("HTTP {}", self.status), self.retry_after);
         let outcome = match self.status {
@@ -94,6 +99,10 @@ impl Destinations for Link {
     }
 
     async fn send(&self, request: Request<'_>) -> Answer {
+        self.send_with(request, &About::default()).await
+    }
+
+    async fn send_with(&self, request: Request<'_>, about: &About) -> Answer {
         self.crash_point().await;
         let reply = {
             let mut state = self.shared.lock();
@@ -108,7 +117,7 @@ impl Destinations for Link {
             }
             state.note(|| format!("#{} requests {} {}: {reply:?}", self.id, seen.id, seen.body));
             let tracked = request.channel.tracking() != Tracking::Failures || self.role == Some("RetryRole");
-            state.saw_request(&request, &reply, tracked);
+            state.saw_request(&request, about, &reply, tracked);
             state.check_flow(self, &request, &reply, tracked);
             state.check_recipient(&request);
             state.requests.push(seen);

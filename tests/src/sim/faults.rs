@@ -44,12 +44,14 @@ pub enum Fault {
     Refusal,
     /// The process cannot start a request.
     Shortage,
+    /// A connection that was kept breaks once the request is on it.
+    Reset,
 }
 
 use Fault::*;
 
 impl Fault {
-    pub const ALL: [Fault; 20] = [
+    pub const ALL: [Fault; 21] = [
         Duplicate,
         LateMessage,
         Crash,
@@ -70,6 +72,7 @@ impl Fault {
         Hang,
         Refusal,
         Shortage,
+        Reset,
     ];
 
     /// Whether it can come between a claim and its request, and so cost an attempt.
@@ -83,7 +86,7 @@ impl Fault {
             Throttling | Outage => 0.01,
             Crash | Stall => 0.04,
             FailedCall | LostReply | LateWrite | Purge => 0.1,
-            Flap | Hang | Shortage => 0.25,
+            Flap | Hang | Shortage | Reset => 0.25,
             Duplicate | LateMessage | RepeatedCall | PartialBatch | StaleIndex => 0.35,
             Deadline | Redrive | Refusal => 0.6,
             ClockSkew => 1.0,

@@ -13,12 +13,13 @@ use doorstep_core::{
     ids::{Carrier, DeliveryId, Token},
     message::ReceiptStatus,
     policy::{Backoff, PolicyKeys},
+    ports::About,
     ports::{Outgoing, Queue, Request},
     ticket::{Ticket, Wakes},
     time::Time,
 };
 
-use super::{Fault, Reply, audit::Owing, flow::Flow, hand_offs::HandOff, link::MOST_SKEW, state::State};
+use super::{Fault, Reply, audit::Owing, flow::Flow, hand_offs::HandOff, link::MOST_SKEW, state::State, workload};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Invariant {
@@ -37,6 +38,8 @@ pub enum Invariant {
     /// A record only moves on, but for a replay of one that has ended.
     NeverBack,
     BytesIntact,
+    /// A request has its message's trace, and the number that its record counts.
+    Described,
     SqsAcceptsIt,
     EverythingFinishes,
     NoPanic,
@@ -157,7 +160,7 @@ impl State {
         }
     }
 
-    pub fn saw_request(&mut self, request: &Request, reply: &Reply, tracked: bool) {
+    pub fn saw_request(&mut self, request: &Request, about: &About, reply: &Reply, tracked: bool) {
         let (id, now, body) = (request.id, self.now(), request.activity.as_str());
         let intact = self.ledger.bodies.get(id).is_none_or(|bodies| bodies.contains_key(body));
         self.require(intact, Invariant::BytesIntact, id, "sent a body that its chain does not give");
@@ -169,6 +172,15 @@ impl State {
         let counted = claim.as_ref().map_or(0, |(_, attempts)| *attempts);
         let asked = reply.retry_after.filter(|_| reply.after <= request.timeout);
         let wait = least_wait([&request.channel.retry_policy, &self.setup.settings.retry_policy], counted, asked);
+        let wait = if reply.reset && reply.after <= request.timeout { Duration::ZERO } else { wait };
+        let text = body.strip_prefix(r#"{"type":"paid", "of":"#).and_then(|rest| rest.split('"').nth(5));
+        let told = text.is_none_or(|text| about.traceparent.as_deref() == workload::trace_of(text));
+        self.require(
+            told && (!tracked || about.attempt == counted),
+            Invariant::Described,
+            id,
+            "has a wrong trace or number",
+        );
         let story = self.story(id);
         story.taken.extend(reply.is_success().then(|| body.to_string()));
         if !tracked {

@@ -91,6 +91,11 @@ fn activity(tenant: &str, text: &str) -> String {
     format!(r#"{{"type":"paid", "of":"{tenant}","text":"{text}","n":1.10}}"#)
 }
 
+/// Some messages have a trace. Their text tells, before and after its transformations.
+pub(super) fn trace_of(text: &str) -> Option<&'static str> {
+    text.trim_end_matches('>').ends_with('1').then_some("00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01")
+}
+
 /// Publishes one message of a random kind. `n` is its place in the run.
 pub(super) fn publish(state: &mut State, n: usize) {
     let rng = &mut state.rng;
@@ -118,8 +123,10 @@ pub(super) fn publish(state: &mut State, n: usize) {
 /// Publishes a message, and tells the ledger what it is owed. With no channels, the rules decide.
 pub(super) fn send(state: &mut State, tenant: &'static str, id: Option<String>, channels: &[&str], text: &str) {
     let (key, named) = (json!(id), if channels.is_empty() { Value::Null } else { json!(channels) });
-    let body =
-        format!(r#"{{"id":{key},"tenant":"{tenant}","channels":{named},"activity":{}}}"#, activity(tenant, text));
+    let attributes =
+        trace_of(text).map(|trace| format!(r#""attributes":{{"traceparent":"{trace}"}},"#)).unwrap_or_default();
+    let head = format!(r#""id":{key},"tenant":"{tenant}","channels":{named},{attributes}"#);
+    let body = format!(r#"{{{head}"activity":{}}}"#, activity(tenant, text));
     let message = state.enqueue(Queue::Intake, body, Duration::ZERO);
     let (possible, suffix) = match (tenant, channels) {
         (NEWCOMER, _) => (&["", "inbox"][..], ""),
@@ -161,7 +168,7 @@ pub(super) fn endpoints(rng: &mut Rng) -> Endpoint {
         };
         let retry_after = (status == 429).then(|| state.millis(..60_000));
         let provider_id = (status == 200 && seen.channel == "chat").then(|| send_receipts(state, &seen.id));
-        Reply { status, after, retry_after, provider_id }
+        Reply { status, after, retry_after, provider_id, reset: state.strikes(Fault::Reset) }
     })
 }
 

@@ -46,7 +46,7 @@ fn a_text_that_is_not_a_string_halts() {
         json!({"type": "truncate_text", "max_length": 3}),
     ] {
         let error = run(json!([step]), r#"{"text":["x"]}"#).unwrap_err();
-        assert_eq!(error, "halted: the activity's `text` is not a string of valid Unicode");
+        assert_eq!(error, "halted: the activity's `text` is not a string");
     }
 }
 
@@ -96,7 +96,7 @@ fn wrong_steps_are_refused_on_save() {
     for (step, refusal) in [
         (json!({"type": "add_prefx"}), ".type: unknown type `add_prefx`: use one of add_prefix, add_suffix,"),
         (json!({"type": "add_prefix"}), ": missing key `prefix`"),
-        (json!({"type": "add_suffix", "suffix": 7}), ".suffix: found a number, expected a string"),
+        (json!({"type": "add_suffix", "suffix": [7]}), ".suffix: found a list, expected a string"),
         (json!({"type": "add_suffix", "suffix": "", "prefix": ""}), ".prefix: unknown key"),
         (json!({"type": "text_replace", "pattern": "", "replacement": "x"}), ".pattern: must not be empty"),
         (json!({"type": "truncate_text", "max_length": 0}), ".max_length: must be at least 1"),

@@ -177,6 +177,11 @@ async fn no_length_of_names_ids_or_answer_makes_it_more() {
             meter.endpoint.answers.lock().unwrap().push(accepted(&excerpt));
             meter.invoke(Queue::Intake, vec![routed(&"r".repeat(id_length)).to_string()]).await;
             assert_eq!(meter.bill(), "2 PutItem (3), 1 POST", "routed, names of {length}, an id of {id_length}");
+            let mut traced = routed(&"t".repeat(id_length));
+            traced["attributes"] = json!({"traceparent": "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"});
+            meter.endpoint.answers.lock().unwrap().push(accepted(&excerpt));
+            meter.invoke(Queue::Intake, vec![traced.to_string()]).await;
+            assert_eq!(meter.bill(), "2 PutItem (3), 1 POST", "traced, names of {length}, an id of {id_length}");
         }
     }
 }

@@ -259,3 +259,44 @@ proptest! {
         prop_assert_eq!(sent, Ok(format!(r#"{{"moved":{object},"added":{open}"z":0}}}}"#)));
     }
 }
+
+#[test]
+fn what_needs_a_locale_halts_and_says_so() {
+    let of = |code: &str| {
+        steps::run(json!([{"type": "script", "source": format!("const transform = () => ({{v: {code}}})")}]), "{}")
+    };
+    for code in [
+        "new Date(0).toLocaleDateString('de-DE')",
+        "new Date(0).toLocaleTimeString(undefined, {timeZone: 'Europe/Berlin'})",
+        "new Date(0).toLocaleString('de')",
+        "(1234.5).toLocaleString('de-DE')",
+        "(1234n).toLocaleString('de-DE')",
+        "[1234.5].toLocaleString('de-DE')",
+        "new Float64Array([1]).toLocaleString('de-DE')",
+        "'i'.toLocaleUpperCase('tr')",
+        "'I'.toLocaleLowerCase('tr')",
+        "'a10'.localeCompare('a9', undefined, {numeric: true})",
+    ] {
+        assert!(of(code).unwrap_err().contains("locales and time zones are not available"), "{code}");
+    }
+    assert_eq!(
+        of("['a'.localeCompare('b'), 'i'.toLocaleUpperCase(), [1].toLocaleString()]").unwrap(),
+        r#"{"v":[-1,"I","1"]}"#
+    );
+}
+
+#[test]
+fn half_an_emoji_passes_through_steps_that_leave_it_alone() {
+    let activity = r#"{"\ud83d":1,"text":"Great \ud83d","metadata":{"a":"\ud83d"}}"#;
+    let untouched = json!([
+        {"type": "script", "source": "const transform = a => a"},
+        {"type": "content_filter", "block_patterns": [404]},
+        {"type": "truncate_text", "max_length": "50"},
+    ]);
+    assert_eq!(steps::run(untouched, activity).unwrap(), activity);
+    let changed = json!([{"type": "add_prefix", "prefix": 1}, {"type": "set_metadata", "values": {"b": 2}}]);
+    assert_eq!(
+        steps::run(changed, activity).unwrap(),
+        "{\"\\ud83d\":1,\"text\":\"1Great \u{FFFD}\",\"metadata\":{\"a\":\"\\ud83d\",\"b\":2}}"
+    );
+}

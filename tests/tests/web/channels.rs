@@ -41,13 +41,15 @@ async fn a_secret_is_shown_on_create_and_rotate_and_nowhere_else() {
 }
 
 #[tokio::test]
-async fn a_tenant_cannot_make_or_aim_an_sqs_channel() {
+async fn a_tenant_cannot_make_or_aim_a_channel_that_sends_to_aws() {
     let site = Site::start().await;
     let api = site.tenant("acme").await;
     let config = json!({"queue_url": format!("{}/000000000000/private", site.endpoint)});
-    api.post("/v1/channels", json!({"id": "queue", "type": "sqs", "config": config})).await.refuses(403, "sqs");
     site.channel(&api, "orders", "/ok").await;
-    api.call("PATCH", "/v1/channels/orders", json!({"type": "sqs", "config": config})).await.refuses(403, "sqs");
+    for kind in ["sqs", "sns", "eventbridge", "email"] {
+        api.post("/v1/channels", json!({"id": "queue", "type": kind, "config": config})).await.refuses(403, kind);
+        api.call("PATCH", "/v1/channels/orders", json!({"type": kind, "config": config})).await.refuses(403, kind);
+    }
     api.call("PATCH", "/v1/channels/orders", json!({"tenant": "other"})).await.refuses(422, "cannot change");
     api.call("PATCH", "/v1/channels/orders", "[]").await.refuses(422, "JSON object");
 
@@ -109,4 +111,17 @@ async fn deleting_a_channel_says_what_still_names_it_or_refuses_if_asked_to() {
     api.call("DELETE", "/v1/channels/orders?if_unused=true", "").await.refuses(409, "the rule `all`");
     let deleted = api.call("DELETE", "/v1/channels/orders", "").await;
     assert_eq!((deleted.status, deleted.header("doorstep-still-named-by")), (204, "the rule `all`"));
+}
+
+#[tokio::test]
+async fn a_channel_can_move_to_a_key_pair_and_shows_its_public_key() {
+    let site = Site::start().await;
+    let api = &site.admin;
+    site.channel(api, "orders", "/ok").await;
+    let first = api.post("/v1/channels/orders/rotate-secret?scheme=ed25519", "").await.expect(200);
+    let second = api.post("/v1/channels/orders/rotate-secret", "").await.expect(200);
+    assert!(text(&second["secret"]).starts_with("whsk_") && first["public_key"] != second["public_key"]);
+    assert_eq!(api.get("/v1/channels/orders").await.expect(200)["public_key"], second["public_key"]);
+    let console = site.anonymous().signed_in(&site.key(None, true).await).await;
+    console.get("/console/channels/default/orders").await.shows(200, &text(&second["public_key"]));
 }

@@ -94,3 +94,13 @@ async fn a_rule_from_the_api_routes_messages() {
     api.call("DELETE", "/v1/rules/paid", "").await.expect(204);
     api.get("/v1/rules/paid").await.refuses(404, "no such rule");
 }
+
+#[tokio::test]
+async fn a_requests_trace_goes_out_with_its_messages() {
+    let (site, trace) = (Site::start().await, "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01");
+    site.channel(&site.admin, "orders", "/ok").await;
+    let body = format!("\u{FEFF}{}", json!({"channel": "orders", "activity": {}}));
+    let published = site.admin.with("traceparent", trace).post("/v1/messages", body).await.expect(202);
+    site.admin.until_status(&text(&published["deliveries"][0]), "sent").await;
+    assert_eq!(site.received.lock().unwrap()[0].0["traceparent"], trace);
+}

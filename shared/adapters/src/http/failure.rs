@@ -1,27 +1,38 @@
 //! Why a request got no answer, in short words that stay the same from one failure to the next, so that dead letters
 //! can be filtered by them. None holds any part of a URL but its host.
 
-use std::{error::Error, io, time::Duration};
+use std::{error::Error, io, iter, time::Duration};
 
 use doorstep_core::{
+    Fault,
     decide::{Outcome, Trouble},
     time::Span,
 };
 use rustls::CertificateError;
 
+use crate::descriptors::shortage;
+
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Failure {
-    /// By the address guard.
+    /// By the address guard, or because the channel cannot be used as it is.
     #[error("{0}")]
     Refused(String),
     #[error("timed out after {}", Span(Duration::from_millis(.0.as_millis() as u64)))]
     TimedOut(Duration),
     #[error("{0}")]
     Transport(String),
+    /// On a connection that had been used before, and may have died while it was idle.
+    #[error("{0}")]
+    Stale(&'static str),
     /// We ran out of this before any byte of the request left.
     #[error("Doorstep reached its own limit on {0}")]
     Local(&'static str),
 }
+
+const CLOSED: &str = "connection closed before an answer";
+const RESET: &str = "connection reset";
+pub(super) const NOT_HTTP: &str = "the answer is not valid HTTP";
+pub(super) const PROXY_LOGIN: &str = "the proxy asks for a login, or refuses ours";
 
 impl Failure {
     pub fn outcome(&self) -> Outcome {
@@ -29,55 +40,109 @@ impl Failure {
             Failure::Refused(why) => Outcome::Rejected(why.clone()),
             Failure::TimedOut(_) => Outcome::unavailable(self.to_string(), Trouble::TimedOut),
             Failure::Transport(why) => Outcome::unavailable(why, Trouble::Endpoint),
+            Failure::Stale(why) => Outcome::unavailable(*why, Trouble::Stale),
             Failure::Local(_) => Outcome::unavailable(self.to_string(), Trouble::Local),
         }
     }
 
-    /// The same failure, in an attempt whose earlier request may have reached the endpoint and so must count.
-    pub fn after_a_request(self) -> Self {
-        if let Failure::Local(_) = self { Failure::Transport(self.to_string()) } else { self }
-    }
-}
-
-const CLOSED: &str = "connection closed before an answer";
-
-impl From<&io::Error> for Failure {
-    fn from(error: &io::Error) -> Self {
+    pub(super) fn of(error: &reqwest::Error, timeout: Duration, reused: bool) -> Self {
         use io::ErrorKind::*;
-        if let Some(tls) = error.get_ref().and_then(|inner| inner.downcast_ref()) {
-            return Self::Transport(tls_cause(tls));
+        if let Some(ours) = cause::<Failure>(error) {
+            return ours.clone();
         }
-        Self::Transport(match error.kind() {
-            ConnectionRefused => "connection refused".into(),
-            ConnectionReset | ConnectionAborted | BrokenPipe => "connection reset".into(),
-            UnexpectedEof => CLOSED.into(),
-            HostUnreachable | NetworkUnreachable => "host unreachable".into(),
-            _ => format!("connection failed: {error}"),
-        })
+        // A write can run short of buffers or memory too, when part of the request has already left.
+        if let Some(what) = shortage(error).filter(|_| error.is_connect()) {
+            return Self::Local(what);
+        }
+        if error.is_timeout() {
+            return Self::TimedOut(timeout);
+        }
+        let root = causes(error).last().unwrap_or(error).to_string();
+        let broken = |why: &'static str| {
+            if reused && !error.is_connect() { Self::Stale(why) } else { Self::Transport(why.into()) }
+        };
+        let why = match cause::<io::Error>(error).map(io::Error::kind) {
+            // HTTP/2 keeps only the text of such an error.
+            _ if root.contains("fatal alert") || cause::<rustls::Error>(error).is_some() => {
+                tls_cause(cause(error), &root)
+            }
+            _ if cause::<hyper::Error>(error).is_some_and(hyper::Error::is_parse) => NOT_HTTP.into(),
+            Some(ConnectionRefused) => "connection refused".into(),
+            Some(HostUnreachable | NetworkUnreachable) => "host unreachable".into(),
+            Some(ConnectionReset | ConnectionAborted | BrokenPipe) => return broken(RESET),
+            None if root.ends_with("authorization required") => PROXY_LOGIN.into(),
+            None if root.starts_with("tunnel error") => "the proxy would not connect to the endpoint".into(),
+            None | Some(UnexpectedEof) => return broken(CLOSED),
+            Some(_) => format!("connection failed: {}", in_words(&root)),
+        };
+        Self::Transport(why)
+    }
+
+    pub(super) fn through_proxy(why: String) -> Self {
+        Self::Transport(format!("through the egress proxy: {why}"))
+    }
+
+    pub(super) fn unusable_tls(fault: Fault) -> Self {
+        Self::Refused(fault.under("config.tls").to_string())
     }
 }
 
-impl From<hyper::Error> for Failure {
-    fn from(error: hyper::Error) -> Self {
-        match error.source().and_then(|source| source.downcast_ref::<io::Error>()) {
-            Some(cause) => cause.into(),
-            None if error.is_parse() => Self::Transport("the answer is not valid HTTP".into()),
-            None => Self::Transport(CLOSED.into()),
-        }
-    }
+/// An `io::Error` passes over the error that it wraps when it is asked for its source.
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    iter::successors(Some(error), |&error| match error.downcast_ref().and_then(io::Error::get_ref) {
+        Some(wrapped) => Some(wrapped),
+        None => error.source(),
+    })
 }
 
-fn tls_cause(error: &rustls::Error) -> String {
+/// The innermost of that type.
+fn cause<T: Error + 'static>(error: &reqwest::Error) -> Option<&T> {
+    causes(error).filter_map(|cause| cause.downcast_ref()).last()
+}
+
+fn tls_cause(error: Option<&rustls::Error>, text: &str) -> String {
     use CertificateError::*;
-    match error {
-        rustls::Error::InvalidCertificate(fault) => match fault {
-            UnknownIssuer => "TLS certificate is not from a trusted authority (DOORSTEP_EXTRA_CA adds one)".into(),
-            Expired | ExpiredContext { .. } => "TLS certificate has expired".into(),
-            NotValidYet | NotValidYetContext { .. } => "TLS certificate is not valid yet".into(),
-            NotValidForName | NotValidForNameContext { .. } => "TLS certificate is for another host name".into(),
-            other => format!("TLS certificate is not valid: {other}"),
+    let said = in_words(text);
+    let why = match error {
+        Some(rustls::Error::InvalidCertificate(fault)) => match fault {
+            UnknownIssuer => "is not from a trusted authority (DOORSTEP_EXTRA_CA adds one)",
+            Expired | ExpiredContext { .. } => "has expired",
+            NotValidYet | NotValidYetContext { .. } => "is not valid yet",
+            NotValidForNameContext { presented, .. } if presented.is_empty() => {
+                "names no host: make it again with a subjectAltName, since the common name is not read"
+            }
+            NotValidForName | NotValidForNameContext { .. } => "is for another host name",
+            _ if said.contains("ca used as end entity") => {
+                "is marked as an authority's, as `openssl req -x509` does unless told otherwise: make it again with \
+                 -addext basicConstraints=critical,CA:FALSE"
+            }
+            _ => &format!("is not valid: {}", said.trim_start_matches("invalid peer certificate: ")),
         },
-        rustls::Error::InvalidMessage(_) => "TLS failed: the endpoint does not speak TLS on this port".into(),
-        other => format!("TLS failed: {other}"),
+        Some(rustls::Error::InvalidMessage(_)) => {
+            return "TLS failed: the endpoint does not speak TLS on this port".into();
+        }
+        _ if said.ends_with("certificate required") => {
+            return "TLS failed: the endpoint asks for a client certificate (config.tls gives one)".into();
+        }
+        _ => return format!("TLS failed: {}", said.replace("received fatal alert", "the endpoint refused")),
+    };
+    format!("TLS certificate {why}")
+}
+
+/// rustls puts the names of Rust types in its messages: `Other(OtherError(BadDer))` becomes `bad der`.
+pub fn in_words(message: &str) -> String {
+    let message = message.split(" {").next().unwrap_or(message).replace("Other(OtherError(", "");
+    let (mut words, mut in_name) = (String::new(), false);
+    for (at, letter) in message.char_indices() {
+        let starts_word =
+            letter.is_ascii_uppercase() && message[at + 1..].starts_with(|next: char| next.is_ascii_lowercase());
+        if in_name && (starts_word || letter == '(') {
+            words.push(' ');
+        }
+        if !"()".contains(letter) {
+            words.push(if starts_word { letter.to_ascii_lowercase() } else { letter });
+        }
+        in_name = letter.is_ascii_alphanumeric();
     }
+    words
 }

@@ -1,68 +1,60 @@
-//! The HTTP/1.1 client that the adapters share. It follows no redirect and uses no proxy.
-//!
-//! It stands on hyper's connections rather than on a whole client, for two things that those do not offer: a bound on
-//! idle connections over all hosts, and telling a connection that died while idle from an endpoint that hung up.
+//! The HTTP client that the adapters share, on reqwest. It follows no redirect, and never sends a request twice.
 
-mod dial;
-mod exchange;
+mod clients;
 mod failure;
-mod pool;
-mod stream;
+mod reply;
+mod route;
 mod target;
 mod tls;
+mod watch;
 
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use doorstep_core::{
     Fault, Result,
-    ports::Request,
-    settings::{Variables, variable},
+    ports::{About, Request},
+    settings::Variables,
 };
-use hyper::{HeaderMap, Method, header::HeaderValue};
+use reqwest::{
+    Method, StatusCode,
+    header::{AUTHORIZATION, HeaderMap, HeaderValue},
+};
 use tokio::time::{Instant, timeout_at};
 
+use self::{clients::Clients, route::Route};
 pub use self::{
-    dial::{Resolver, SystemResolver},
-    failure::Failure,
+    failure::{Failure, in_words},
+    reply::{Reading, Reply},
+    route::{Resolver, SystemResolver},
     target::{Target, basic_auth},
+    tls::ChannelTls,
 };
-use crate::guard::{self, DefaultTargets, Guard};
+use crate::guard::DefaultTargets;
 
 pub struct Call<'a> {
     pub target: &'a Target,
     pub method: Method,
-    /// These go over the defaults, which are a `user-agent` and the `content-type` of JSON.
+    /// These go over the defaults, which are a `user-agent`, `accept: */*` and the `content-type` of JSON.
     pub headers: HeaderMap,
     pub body: Bytes,
     pub reading: Reading,
+    pub transport: &'a Transport<'a>,
 }
 
-#[derive(Clone, Copy)]
-pub enum Reading {
-    /// The status decides, so the body is waited for only briefly.
-    Excerpt,
-    /// The body holds the verdict, so it is waited for until the deadline.
-    Whole,
-}
-
-pub struct Reply {
-    pub status: u16,
-    pub headers: HeaderMap,
-    pub body: Vec<u8>,
-    /// Whether `body` is all of it.
-    pub whole: bool,
-}
-
-impl Reply {
-    pub fn is_success(&self) -> bool {
-        (200..300).contains(&self.status)
-    }
+/// What a call needs of its connection.
+#[derive(Default)]
+pub struct Transport<'a> {
+    pub tls: Option<ChannelTls<'a>>,
+    /// Sends `X-Api-Key`, not `x-api-key`. HTTP/2 cannot, so this keeps to HTTP/1.1.
+    pub title_case: bool,
+    /// The deployment chose this address, not a channel, so it passes by the guard and the proxy.
+    pub trusted: bool,
 }
 
 /// The `Authorization` value for a token, unless it holds what a header cannot.
 pub fn bearer(token: &str) -> Option<HeaderValue> {
-    HeaderValue::try_from(format!("Bearer {token}")).ok()
+    HeaderValue::try_from(format!("Bearer {}", token.strip_prefix("Bearer ").unwrap_or(token))).ok()
 }
 
 /// What all the calls of one attempt share.
@@ -70,13 +62,21 @@ pub fn bearer(token: &str) -> Option<HeaderValue> {
 pub struct Limits {
     started: Instant,
     timeout: Duration,
-    at_most_once: bool,
+    /// The policy's, where `timeout` may have been cut short.
+    usual_timeout: Duration,
+    /// No attempt follows, so this one takes no chance on a connection that may be dead.
+    pub last: bool,
 }
 
 impl Limits {
     /// Starts the attempt's clock.
-    pub fn of(request: &Request) -> Self {
-        Self { started: Instant::now(), timeout: request.timeout, at_most_once: request.policy.max_attempts == 1 }
+    pub fn of(request: &Request, about: &About) -> Self {
+        let last = request.policy.exhausted(about.attempt.max(1));
+        Self { started: Instant::now(), timeout: request.timeout, usual_timeout: request.policy.timeout(), last }
+    }
+
+    pub fn on_a_new_connection(self) -> Self {
+        Self { last: true, ..self }
     }
 
     fn deadline(self) -> Instant {
@@ -89,55 +89,44 @@ impl Limits {
 }
 
 pub struct Client {
-    dialler: dial::Dialler,
-    pool: pool::Pool,
+    route: Arc<Route>,
+    clients: Clients,
 }
 
 impl Client {
     pub fn new(variables: Variables, default_targets: DefaultTargets, resolver: Arc<dyn Resolver>) -> Result<Self> {
-        let guard = Guard::new(variable(variables, guard::VARIABLE).as_deref(), default_targets)?;
-        let tls = tls::Tls::new(variable(variables, tls::VARIABLE).as_deref())?;
-        Ok(Self { dialler: dial::Dialler { guard, resolver, tls }, pool: pool::Pool::default() })
+        let route = Arc::new(Route::new(variables, default_targets, resolver)?);
+        Ok(Self { clients: Clients::new(route.clone(), tls::Tls::new(variables)?), route })
     }
 
     /// Asks the guard about the URL under `key` of a channel that is being saved.
     pub fn check(&self, target: &Target, key: &str) -> Result<(), Fault> {
-        self.dialler.guard.check_host(&target.host()).map_err(|cause| Fault::new(key, cause))
+        self.route.guard.check_host(&target.host()).map_err(|cause| Fault::new(key, cause))
     }
 
-    /// Sends the call. It goes out a second time only if the first met a pooled connection that was already dead, and
-    /// then on a new connection, where any failure is final.
-    pub async fn send(&self, call: &Call<'_>, limits: Limits) -> Result<Reply, Failure> {
-        // An endpoint that reads a request and resets at once looks like a dead connection. A channel that asks for
-        // at most one request cannot take that chance, so it always has a new connection.
-        let pooled = if limits.at_most_once { None } else { self.pool.take(call.target) };
-        let (mut stream, mut reused) = match pooled {
-            Some(stream) => (stream, true),
-            None => (self.dial(call.target, limits).await?, false),
-        };
-        loop {
-            let began = Instant::now();
-            match exchange::exchange(&mut stream, call, limits).await {
-                Ok((reply, reusable)) => {
-                    if reusable && !limits.at_most_once {
-                        self.pool.put(call.target, stream);
-                    }
-                    return Ok(reply);
-                }
-                Err(failure @ Failure::Transport(_)) if reused => {
-                    if !limits.within(async { Ok(stream.was_dead(began.elapsed()).await) }).await? {
-                        return Err(failure);
-                    }
-                    // Dead is only the likeliest reading, so the first request may have arrived.
-                    (stream, reused) = (self.dial(call.target, limits).await.map_err(Failure::after_a_request)?, false);
-                }
-                Err(failure) => return Err(failure),
-            }
+    pub async fn send(&self, call: Call<'_>, limits: Limits) -> Result<Reply, Failure> {
+        // An address in the URL is dialled with no lookup, so the resolver never sees it.
+        if !call.transport.trusted {
+            self.route.guard.check_host(&call.target.host()).map_err(Failure::Refused)?;
         }
-    }
-
-    async fn dial(&self, target: &Target, limits: Limits) -> Result<stream::Stream, Failure> {
-        // Boxed, because a TLS handshake is large and most requests need none.
-        limits.within(Box::pin(self.dialler.dial(target))).await
+        let (loan, proxied) = (self.clients.lend(&call, limits)?, self.route.proxy_for(call.transport).is_some());
+        let mut request = reqwest::Request::new(call.method, call.target.without_login());
+        (*request.headers_mut(), *request.body_mut()) = (call.headers, Some(call.body.into()));
+        request.headers_mut().extend(call.target.basic_auth().map(|login| (AUTHORIZATION, login)));
+        let sent = limits.within(async {
+            let (sent, connected) = watch::noting_connection(loan.client().execute(request)).await;
+            sent.map_err(|error| match Failure::of(&error, limits.timeout, !connected) {
+                Failure::Transport(why) if proxied && error.is_connect() => Failure::through_proxy(why),
+                failure => failure,
+            })
+        });
+        // Its other connections are likely to be as dead, and over HTTP/2 it would use the same one again.
+        let response = sent.await.inspect_err(|_| loan.retire())?;
+        if proxied && response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
+            return Err(Failure::through_proxy(failure::PROXY_LOGIN.into()));
+        }
+        Reply::read(response, call.reading, limits.deadline())
+            .await
+            .ok_or_else(|| Failure::Transport(failure::NOT_HTTP.into()))
     }
 }

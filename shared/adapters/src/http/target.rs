@@ -2,16 +2,14 @@
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use doorstep_core::channel::MASK;
-use hyper::{Uri, header::HeaderValue, http::uri::PathAndQuery};
 use percent_encoding::percent_decode_str;
+use reqwest::header::HeaderValue;
 use url::{Host, Position, Url};
 
 use crate::scrub::Secrets;
 
 pub struct Target {
     url: Url,
-    path: PathAndQuery,
-    host_header: HeaderValue,
 }
 
 impl Target {
@@ -28,14 +26,10 @@ impl Target {
         if url.port() == Some(0) {
             return Err("is not a URL: port 0 cannot be reached".into());
         }
-        let unusable = |error: hyper::http::Error| format!("is not a URL: {error}");
-        let path = PathAndQuery::try_from(&url[Position::BeforePath..Position::AfterQuery]);
-        let host_header = HeaderValue::from_str(&url[Position::BeforeHost..Position::AfterPort]);
-        Ok(Self {
-            path: path.map_err(|error| unusable(error.into()))?,
-            host_header: host_header.map_err(|error| unusable(error.into()))?,
-            url,
-        })
+        // A request cannot carry every URL, such as one of more than 64 KB.
+        hyper::Uri::try_from(&url[Position::BeforePath..Position::AfterQuery])
+            .map_err(|error| format!("is not a URL: {error}"))?;
+        Ok(Self { url })
     }
 
     pub fn url(&self) -> &Url {
@@ -44,10 +38,6 @@ impl Target {
 
     pub fn host(&self) -> Host<&str> {
         self.url.host().expect("an http or https URL has a host")
-    }
-
-    pub fn port(&self) -> u16 {
-        self.url.port_or_known_default().expect("http and https have default ports")
     }
 
     pub fn is_tls(&self) -> bool {
@@ -59,12 +49,13 @@ impl Target {
         &self.url[Position::BeforeHost..Position::AfterPort]
     }
 
-    pub fn host_header(&self) -> HeaderValue {
-        self.host_header.clone()
-    }
-
-    pub fn path_and_query(&self) -> Uri {
-        self.path.clone().into()
+    /// The login goes in a header.
+    pub fn without_login(&self) -> Url {
+        let mut url = self.url.clone();
+        if self.has_credentials() {
+            url.set_username("").and(url.set_password(None)).expect("a URL with a host can lose its login");
+        }
+        url
     }
 
     pub fn has_credentials(&self) -> bool {

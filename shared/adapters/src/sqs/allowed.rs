@@ -108,8 +108,7 @@ impl AllowedQueues {
         if self.own.iter().any(|own| own.covers(&placed)) {
             return Err(format!("the queue {name} is one of Doorstep's own, which no channel may send to"));
         }
-        let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
-        let url = format!("https://sqs.{region}.{domain}/{account}/{name}");
+        let url = format!("https://sqs.{region}.{}/{account}/{name}", crate::aws::domain(region));
         Ok(Queue { region, url, fifo: name.ends_with(".fifo") })
     }
 }

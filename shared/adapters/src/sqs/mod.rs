@@ -3,11 +3,10 @@
 mod allowed;
 
 use std::{
-    borrow::Cow,
     collections::HashMap,
     error::Error,
     iter,
-    sync::{Mutex, PoisonError},
+    sync::{Arc, Mutex, PoisonError},
 };
 
 use async_trait::async_trait;
@@ -23,40 +22,38 @@ use doorstep_core::{
     decide::{Answer, Outcome, Trouble},
     error::with_causes,
     limits,
-    ports::Request,
+    ports::{About, Request},
     settings::Variables,
-    text::{one_line, sqs_safe_json},
+    text::sqs_safe_json,
 };
 use serde_json::{Map, Value};
-use tokio::sync::OnceCell;
 
 use self::allowed::{AllowedQueues, Named, Queue};
 use crate::{
-    Adapter, AwsConfig,
+    Adapter,
+    aws::{self, Account, ID_ATTRIBUTE},
     config::Keys,
     descriptors::shortage,
-    http::{Failure, Limits},
+    http::{Failure, Limits, in_words},
 };
 
-/// The message attribute by which a consumer recognises a repeat.
-const ID_ATTRIBUTE: &str = "doorstep-delivery-id";
+const TRACE_ATTRIBUTE: &str = "traceparent";
 const ID_TYPE: &str = "String";
 
 pub struct Sqs {
     allowed: AllowedQueues,
-    load: AwsConfig,
-    aws: OnceCell<aws_config::SdkConfig>,
+    account: Arc<Account>,
     by_region: Mutex<HashMap<String, Client>>,
 }
 
 struct Config<'a> {
     queue: Queue<'a>,
-    group: Option<Cow<'a, str>>,
+    group: Option<String>,
 }
 
 impl Sqs {
-    pub fn new(variables: Variables, load: AwsConfig) -> Result<Self> {
-        Ok(Self { allowed: AllowedQueues::new(variables)?, load, aws: OnceCell::new(), by_region: Mutex::default() })
+    pub fn new(variables: Variables, account: Arc<Account>) -> Result<Self> {
+        Ok(Self { allowed: AllowedQueues::new(variables)?, account, by_region: Mutex::default() })
     }
 
     fn read<'a>(&'a self, config: &'a Map<String, Value>) -> Result<Config<'a>, Fault> {
@@ -67,14 +64,12 @@ impl Sqs {
             _ => return Err(Fault::new("", "needs either queue_url or queue_arn")),
         };
         let named = named.ok_or_else(|| Fault::new(key, format!("must have the form {form}")))?;
-        let group = keys.text("message_group_id")?;
-        let fits = group.as_ref().is_none_or(|id| id.len() <= 128 && id.bytes().all(|b| b.is_ascii_graphic()));
-        Fault::unless(fits, "message_group_id", "must be at most 128 ASCII letters, digits and punctuation marks")?;
+        let group = aws::group(keys)?;
         Ok(Config { queue: self.allowed.admit(&named).map_err(|cause| Fault::new(key, cause))?, group })
     }
 
     async fn client(&self, region: &str) -> Client {
-        let aws = self.aws.get_or_init(|| (self.load)()).await;
+        let aws = self.account.config().await;
         let mut clients = self.by_region.lock().unwrap_or_else(PoisonError::into_inner);
         // The channel's policy owns retries and the timeout. A retry by the SDK could put a message on the queue twice.
         let build = || {
@@ -86,14 +81,19 @@ impl Sqs {
         clients.entry(region.into()).or_insert_with(build).clone()
     }
 
-    async fn put(&self, config: Config<'_>, body: String, request: &Request<'_>) -> Answer {
+    async fn put(&self, config: Config<'_>, body: String, trace: Option<&str>, request: &Request<'_>) -> Answer {
         let Config { queue, group } = config;
-        let id = MessageAttributeValue::builder().data_type(ID_TYPE).string_value(&request.id.0).build();
-        let group = group.map(String::from).or_else(|| queue.fifo.then(|| request.channel.key().group()));
+        let attributes =
+            [(ID_ATTRIBUTE, &*request.id.0)].into_iter().chain(trace.map(|trace| (TRACE_ATTRIBUTE, trace)));
+        let attributes = attributes.map(|(name, text)| {
+            let value = MessageAttributeValue::builder().data_type(ID_TYPE).string_value(text).build();
+            (name.to_string(), value.expect("the data type is set"))
+        });
+        let group = group.or_else(|| queue.fifo.then(|| request.channel.key().group()));
         let sent = (self.client(queue.region).await.send_message())
             .queue_url(queue.url)
             .message_body(body)
-            .message_attributes(ID_ATTRIBUTE, id.expect("the data type is set"))
+            .set_message_attributes(Some(attributes.collect()))
             .set_message_group_id(group)
             .set_message_deduplication_id(queue.fifo.then(|| request.id.0.clone()))
             .send();
@@ -109,21 +109,9 @@ fn refusal(error: &SdkError<SendMessageError>, request: &Request) -> Answer {
         return Failure::Local(what).outcome().into();
     }
     let SdkError::ServiceError(refused) = error else {
-        return Outcome::unavailable(format!("SQS: {}", with_causes(error)), Trouble::Endpoint).into();
+        return Outcome::unavailable(format!("SQS: {}", in_words(&with_causes(error))), Trouble::Endpoint).into();
     };
-    let (status, code) = (refused.raw().status().as_u16(), error.code().unwrap_or_default());
-    let why = if code.is_empty() { format!("SQS: HTTP {status}") } else { format!("SQS: {}", one_line(code, 80)) };
-    // Throttling and stale credentials come with a 400 or a 403, and both pass.
-    let outcome = if status == 429 || code.contains("Throttl") {
-        Outcome::unavailable(why, Trouble::Throttled)
-    } else if request.policy.retries(status) || code.contains("Expired") || code.starts_with("RequestTime") {
-        Outcome::unavailable(why, Trouble::Endpoint)
-    } else {
-        Outcome::Rejected(why)
-    };
-    // The text of a signature error quotes our request, session token and all.
-    let message = error.message().filter(|_| !code.contains("Signature"));
-    Answer { outcome, status: Some(status), excerpt: message.map(|text| one_line(text, limits::EXCERPT_BYTES)) }
+    aws::refusal("SQS", refused.raw().status().as_u16(), error.code().unwrap_or_default(), error.message(), request)
 }
 
 /// A write can run short of buffers or memory too, when part of the request has already left.
@@ -144,6 +132,10 @@ impl Adapter for Sqs {
     }
 
     async fn send(&self, request: &Request<'_>) -> Result<Answer, Fault> {
+        self.send_with(request, &About::default()).await
+    }
+
+    async fn send_with(&self, request: &Request<'_>, about: &About) -> Result<Answer, Fault> {
         let config = self.read(&request.channel.config)?;
         let body = sqs_safe_json(request.activity.as_str());
         let bytes = body.len() + ID_ATTRIBUTE.len() + ID_TYPE.len() + request.id.0.len();
@@ -151,7 +143,8 @@ impl Adapter for Sqs {
             let why = format!("the message is {bytes} bytes with its id, and SQS takes {}", limits::MESSAGE_BYTES);
             return Ok(Outcome::Rejected(why).into());
         }
-        let put = async { Ok(self.put(config, body.into(), request).await) };
-        Ok(Limits::of(request).within(put).await.unwrap_or_else(|failure| failure.outcome().into()))
+        let fits = |trace: &&str| bytes + TRACE_ATTRIBUTE.len() + ID_TYPE.len() + trace.len() <= limits::MESSAGE_BYTES;
+        let put = async { Ok(self.put(config, body.into(), about.traceparent.as_deref().filter(fits), request).await) };
+        Ok(Limits::of(request, about).within(put).await.unwrap_or_else(|failure| failure.outcome().into()))
     }
 }

@@ -3,35 +3,41 @@
 use std::{
     borrow::Cow,
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
 use doorstep_core::{
     Fault,
     decide::{Answer, Outcome},
-    ids,
+    ids, json,
     ports::Request,
     time::{DAY, Time},
 };
-use hyper::{
-    HeaderMap, Method,
-    header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue},
+use reqwest::{
+    Method,
+    header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue},
 };
 use serde_json::{Map, Value};
 use tokio::time::Instant;
-use url::form_urlencoded::{Serializer, byte_serialize};
+use url::form_urlencoded::{self, Serializer, byte_serialize};
 
 use crate::{
     config::{self, Keys},
-    http::{self, Call, Client, Failure, Limits, Reading, Reply, Target},
+    http::{self, Call, Client, Failure, Limits, Reading, Reply, Target, Transport},
     scrub::Secrets,
 };
 
+pub const SHOWN: [&str; 4] = ["client_id", "scope", "audience", "client_auth"];
 const MOST_TOKENS: usize = 2048;
 /// For a token that does not say. If that is too long, a 401 renews it.
 const USUAL_LIFE: Duration = Duration::from_secs(3600);
 const RENEW_EARLY: Duration = Duration::from_secs(60);
+/// An attempt that gets no second chance after a 401 takes no older token.
+const NEW_FOR: Duration = Duration::from_secs(5);
 
 /// A channel's `oauth2` settings.
 pub struct Grant<'a> {
@@ -66,20 +72,8 @@ impl<'a> Grant<'a> {
             client_secret: keys.required("client_secret")?,
             scope,
             audience: keys.text("audience")?,
-            credentials_in_body: match keys.text("client_auth")?.as_deref() {
-                None | Some("basic") => false,
-                Some("body") => true,
-                Some(_) => return Err(Fault::new("client_auth", "must be basic or body")),
-            },
+            credentials_in_body: keys.one_of("client_auth", &[("basic", false), ("body", true)])?.unwrap_or_default(),
         })
-    }
-
-    pub fn shown(key: &str, value: &Value) -> Option<Value> {
-        match key {
-            "token_url" => config::shown_url(value),
-            "client_id" | "scope" | "audience" | "client_auth" => Some(value.clone()),
-            _ => None,
-        }
     }
 
     /// It covers the secret, so that a channel cannot borrow a token by naming another's client.
@@ -96,7 +90,7 @@ impl<'a> Grant<'a> {
         http::basic_auth(format!("{}:{}", encode(&self.client_id), encode(&self.client_secret)).as_bytes())
     }
 
-    fn call(&self) -> Call<'_> {
+    fn call<'c>(&'c self, transport: &'c Transport) -> Call<'c> {
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded"));
         headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
@@ -110,7 +104,7 @@ impl<'a> Grant<'a> {
             headers.insert(AUTHORIZATION, self.basic_auth());
         }
         let body = form.finish().into();
-        Call { target: &self.token_url, method: Method::POST, headers, body, reading: Reading::Whole }
+        Call { target: &self.token_url, method: Method::POST, headers, body, reading: Reading::Whole, transport }
     }
 
     fn add_secrets(&self, secrets: &mut Secrets) {
@@ -134,20 +128,43 @@ impl<'a> Grant<'a> {
 
 pub struct Token {
     pub header: HeaderValue,
+    fetched_at: Time,
     renew_at: Time,
+    refused: AtomicBool,
 }
 
 impl Token {
-    fn read(body: &[u8], now: Time) -> Option<Self> {
-        let issued: Value = serde_json::from_slice(body).ok()?;
-        if issued["token_type"].as_str().is_some_and(|kind| !kind.eq_ignore_ascii_case("bearer")) {
+    /// Providers call a bearer token `BearerToken`, `JWT` and more, spell the keys their own way, and answer in a form.
+    fn read(body: &str, now: Time) -> Option<Self> {
+        let form = || form_urlencoded::parse(body.trim().as_bytes()).collect();
+        let issued: Value = json::parse(body).unwrap_or_else(|_| form());
+        let field = |name: &str| {
+            let mut fields = issued.as_object()?.iter();
+            fields
+                .find(|(key, _)| key.replace('_', "").eq_ignore_ascii_case(name))
+                .and_then(|(_, value)| config::scalar(value))
+        };
+        // These need a proof with each request, which we cannot give.
+        if field("tokentype").is_some_and(|kind| ["mac", "dpop", "pop"].contains(&kind.to_ascii_lowercase().as_str())) {
             return None;
         }
-        let header = http::bearer(issued["access_token"].as_str().filter(|token| !token.is_empty())?)?;
-        // Some servers send the number as a string.
-        let seconds = config::scalar(&issued["expires_in"]).and_then(|text| text.parse().ok());
+        let header = http::bearer(&field("accesstoken").or_else(|| field("token")).filter(|token| !token.is_empty())?)?;
+        let seconds = field("expiresin").and_then(|text| text.parse().ok()).filter(|seconds| *seconds > 0.0);
         let life = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or(USUAL_LIFE).min(DAY);
-        Some(Self { header, renew_at: now + (life - RENEW_EARLY.min(life / 10)) })
+        Some(Self {
+            header,
+            fetched_at: now,
+            renew_at: now + (life - RENEW_EARLY.min(life / 10)),
+            refused: false.into(),
+        })
+    }
+
+    pub fn forget(&self) {
+        self.refused.store(true, Relaxed);
+    }
+
+    fn serves(&self, now: Time, must_be_new: bool) -> bool {
+        !self.refused.load(Relaxed) && now < self.renew_at && !(must_be_new && now.since(self.fetched_at) > NEW_FOR)
     }
 }
 
@@ -165,34 +182,29 @@ enum Fetched {
 pub struct Tokens(Mutex<HashMap<String, Arc<tokio::sync::Mutex<Fetched>>>>);
 
 impl Tokens {
-    /// A token other than `refused`, or the answer that the attempt ends with.
+    /// A token, or the answer that the attempt ends with. `renewed` says that the attempt before had its token refused,
+    /// perhaps in another process.
     pub async fn get(
         &self,
         client: &Client,
         grant: &Grant<'_>,
+        transport: &Transport<'_>,
         request: &Request<'_>,
         limits: Limits,
-        refused: Option<&Arc<Token>>,
+        renewed: bool,
     ) -> Result<Arc<Token>, Answer> {
-        let failed = |failure: &Failure| {
-            // Only the endpoint can have refused a token, so it has had a request.
-            let failure = if refused.is_some() { &failure.clone().after_a_request() } else { failure };
-            Answer::from(of_token(failure.outcome()))
-        };
+        let failed = |failure: &Failure| Answer::from(of_token(failure.outcome()));
         let (slot, asked) = (self.slot(grant.cache_key(&request.channel.tenant)), Instant::now());
         let mut latest = limits.within(async { Ok(slot.lock().await) }).await.map_err(|failure| failed(&failure))?;
         match &*latest {
-            Fetched::Token(token)
-                if request.now < token.renew_at && !refused.is_some_and(|r| Arc::ptr_eq(r, token)) =>
-            {
-                return Ok(token.clone());
-            }
+            Fetched::Token(token) if token.serves(request.now, renewed || limits.last) => return Ok(token.clone()),
             // A failure is shared only with those who were already waiting for it.
             Fetched::Refused(at, reply) if *at > asked => return Err(grant.refusal(reply, request)),
             Fetched::Failed(at, failure) if *at > asked => return Err(failed(failure)),
             _ => *latest = Fetched::Nothing,
         }
-        let failure = match client.send(&grant.call(), limits).await {
+        // Tokens are fetched too seldom to be worth the chance of a dead connection.
+        let failure = match client.send(grant.call(transport), limits.on_a_new_connection()).await {
             Ok(reply) if !reply.is_success() => {
                 let answer = grant.refusal(&reply, request);
                 *latest = Fetched::Refused(Instant::now(), Arc::new(reply));

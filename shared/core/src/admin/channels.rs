@@ -9,12 +9,12 @@ use super::explain::{Preview, run_chain};
 use crate::{
     Error, Fault, Result,
     domain::{
-        Activity, Breaker, Channel, ChannelKey, DAY, DeliveryId, MASK, Notes, Rate, Retiring, RetryPolicy, Scope,
-        Secret, Span, Step, Tenant, Time, Tracking, ids, limits, one_line,
+        Activity, Breaker, Channel, ChannelKey, DAY, DeliveryId, MASK, Notes, Rate, Retiring, RetryPolicy, Scheme,
+        Scope, Secret, Span, Step, Tenant, Time, Tracking, ids, limits, one_line,
     },
     flow::{Fresh, Gate, Health, Instance, Run, backlog::DELETED, visits},
     store::{
-        Request,
+        About, Request,
         directory::{self, Partitioned},
     },
 };
@@ -33,6 +33,9 @@ pub struct ChannelView {
     pub health: Health,
     pub config: Map<String, Value>,
     pub secret: &'static str,
+    /// What receivers verify with, if the secret is an Ed25519 key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub public_key: Option<String>,
     /// Until when the secret before the last rotation also signs.
     pub rotating_until: Option<Time>,
     /// With the deployment's keys and the defaults filled in.
@@ -103,6 +106,7 @@ fn view(instance: &Instance, channel: &Channel, gate: Option<&Gate>) -> ChannelV
         health: gate.map(|gate| gate.health(now)).unwrap_or_default(),
         config: instance.ports.destinations.masked(channel),
         secret: MASK,
+        public_key: instance.ports.destinations.public_key(channel),
         rotating_until: channel.retiring.as_ref().map(|old| old.until).filter(|until| now < *until),
         retry_waits: retry_policy.waits(),
         retry_policy,
@@ -153,8 +157,18 @@ pub async fn patch_channel(
 
 /// Makes a new secret. The old one also signs for [`ROTATION_OVERLAP`].
 pub async fn rotate_secret(instance: &Instance, scope: Scope<'_>, key: &ChannelKey) -> Result<Secret> {
-    channel_with_secrets(instance, scope, key).await?;
-    let secret = new_secret(instance);
+    rotate_secret_to(instance, scope, key, None).await
+}
+
+/// Without a `scheme`, the new secret is of the old one's.
+pub async fn rotate_secret_to(
+    instance: &Instance,
+    scope: Scope<'_>,
+    key: &ChannelKey,
+    scheme: Option<Scheme>,
+) -> Result<Secret> {
+    let old = channel_with_secrets(instance, scope, key).await?.secret;
+    let secret = new_secret(instance, scheme.or(old.map(|old| Scheme::of(old.expose()))).unwrap_or(Scheme::Hmac));
     let rotate = |old: Option<&Channel>| {
         Ok(Channel { secret: Some(secret.clone()), ..old.ok_or_else(|| no_channel(key))?.clone() })
     };
@@ -164,7 +178,7 @@ pub async fn rotate_secret(instance: &Instance, scope: Scope<'_>, key: &ChannelK
 /// The channel as it would be stored: a secret that is not given is kept, or made.
 pub(super) fn settle(instance: &Instance, mut wanted: Channel, old: Option<&Channel>) -> Channel {
     let old_secret = old.and_then(|old| old.secret.clone());
-    wanted.secret = wanted.secret.or(old_secret.clone()).or_else(|| Some(new_secret(instance)));
+    wanted.secret = wanted.secret.or(old_secret.clone()).or_else(|| Some(new_secret(instance, Scheme::Hmac)));
     wanted.retiring = match old_secret {
         Some(secret) if Some(&secret) != wanted.secret.as_ref() => {
             Some(Retiring { secret, until: instance.now() + ROTATION_OVERLAP })
@@ -174,8 +188,8 @@ pub(super) fn settle(instance: &Instance, mut wanted: Channel, old: Option<&Chan
     Channel { notes: old.map(|old| old.notes).unwrap_or_default(), ..wanted }
 }
 
-fn new_secret(instance: &Instance) -> Secret {
-    Secret::new(format!("whsec_{}", STANDARD.encode(instance.random::<32>())))
+fn new_secret(instance: &Instance, scheme: Scheme) -> Secret {
+    Secret::new(format!("{}{}", scheme.prefix(), STANDARD.encode(instance.random::<32>())))
 }
 
 pub(super) async fn save_channel(
@@ -281,16 +295,17 @@ pub async fn test_channel(
     let channel = &channel_with_secrets(instance, scope, key).await?;
     let default = || Activity::parse(r#"{"type":"doorstep.test","text":"This is a test from Doorstep."}"#);
     let (sample, now) = (sample.map_or_else(default, Ok).map_err(Error::Invalid)?, instance.now());
-    let done = run_chain(instance, channel, &[], sample).await;
+    let message_id = format!("test_{}", instance.ports.clock.token());
+    let done = run_chain(instance, channel, &[], sample, Some(&message_id)).await;
     let Preview { activity, skipped, .. } = Preview::from(&done);
     let answer = match &done.result {
         Ok(activity) => {
-            let (id, policy) =
-                (&DeliveryId::of(key, &format!("test_{}", instance.ports.clock.token())), &instance.policy(channel));
+            let (id, policy) = (&DeliveryId::of(key, &message_id), &instance.policy(channel));
+            let request = Request { id, channel, activity, policy, timeout: policy.timeout(), now };
             instance
                 .ports
                 .destinations
-                .send(Request { id, channel, activity, policy, timeout: policy.timeout(), now })
+                .send_with(request, &About { message_id: Some(message_id), ..About::default() })
                 .await
         }
         Err(outcome) => outcome.clone().into(),

@@ -65,7 +65,7 @@ impl From<&Transformed> for Preview {
 }
 
 pub async fn explain(instance: &Instance, scope: Scope<'_>, body: &str) -> Result<Explanation> {
-    let intake = Intake::parse(body).map_err(|malformed| Error::Invalid(malformed.why))?;
+    let (intake, attributes) = Intake::read(body).map_err(|malformed| Error::Invalid(malformed.why))?;
     let Intake::Message(Message { id, tenant, channels, activity, bare }) = intake else {
         return Err(Error::Invalid("this is a receipt, which goes to no channel".into()));
     };
@@ -76,13 +76,14 @@ pub async fn explain(instance: &Instance, scope: Scope<'_>, body: &str) -> Resul
         (named, own) => named.unwrap_or_else(|| own.unwrap_or(DEFAULT_TENANT).into()),
     };
     let all = &Run::new(instance).cached.rules(&tenant, Fresh::Now).await?.rules;
-    let routing = rules::route(if channels.is_empty() { all } else { &[] }, &activity);
+    let routing = rules::route_with(if channels.is_empty() { all } else { &[] }, &activity, &attributes);
     let named = channels.iter().map(|channel| (channel.as_str(), None));
     let targets: Vec<_> = named.chain(routing.targets.iter().map(|(channel, rule)| (*channel, Some(*rule)))).collect();
     let mut deliveries = Vec::new();
     for (channel, rule) in targets {
         let steps = rule.map_or(&[][..], |rule| &rule.transformations);
-        let preview = preview_on(instance, &ChannelKey::new(&tenant, channel), steps, activity.clone()).await?;
+        let preview =
+            preview_on(instance, &ChannelKey::new(&tenant, channel), steps, activity.clone(), id.as_deref()).await?;
         deliveries.push(Target { channel: channel.into(), rule: rule.map(|rule| rule.id.clone()), preview });
     }
     let note = deliveries.is_empty().then_some(match () {
@@ -111,13 +112,21 @@ pub async fn preview(instance: &Instance, scope: Scope<'_>, id: &DeliveryId) -> 
     ) {
         (None, _) => Ok(Preview::none("the activity was not kept")),
         (_, Err(gone)) => Ok(Preview::none(gone)),
-        (Some(text), Ok(steps)) => preview_on(instance, key, &steps, Activity::trusted(text)).await,
+        (Some(text), Ok(steps)) => {
+            preview_on(instance, key, &steps, Activity::trusted(text), Some(&record.message_id)).await
+        }
     }
 }
 
-async fn preview_on(instance: &Instance, key: &ChannelKey, rule_steps: &[Step], activity: Activity) -> Result<Preview> {
+async fn preview_on(
+    instance: &Instance,
+    key: &ChannelKey,
+    rule_steps: &[Step],
+    activity: Activity,
+    message_id: Option<&str>,
+) -> Result<Preview> {
     Ok(match instance.documents().read::<Channel>(&key.to_string()).await? {
-        Some(channel) => Preview::from(&run_chain(instance, &channel, rule_steps, activity).await),
+        Some(channel) => Preview::from(&run_chain(instance, &channel, rule_steps, activity, message_id).await),
         None => Preview::none(key.unknown()),
     })
 }
@@ -127,8 +136,9 @@ pub(super) async fn run_chain(
     channel: &Channel,
     rule_steps: &[Step],
     activity: Activity,
+    message_id: Option<&str>,
 ) -> Transformed {
-    let chain = instance.middleware.chain(channel.transformations.iter().chain(rule_steps));
+    let chain = instance.middleware.chain(channel.transformations.iter().chain(rule_steps)).for_message(message_id);
     let _permit = chain.admit(&channel.into()).await;
     chain.run(activity, &channel.into(), &*instance.ports.clock).await
 }

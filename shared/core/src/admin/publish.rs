@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use crate::{
     Error, Result,
     domain::{
-        ChannelKey, DEFAULT_TENANT, DeliveryId, Intake, Message, NO_ACTIVITY, Receipt, Scope, limits,
+        Attributes, ChannelKey, DEFAULT_TENANT, DeliveryId, Intake, Message, NO_ACTIVITY, Receipt, Scope, limits,
         text::sqs_safe_json,
     },
     flow::{Instance, Run, receipts},
@@ -53,8 +53,13 @@ fn within_limit(body: &str, what: &str) -> Result<()> {
 }
 
 pub fn prepare(instance: &Instance, body: &str, publish_as: PublishAs) -> Result<Prepared> {
+    prepare_with(instance, body, publish_as, &Attributes::default())
+}
+
+/// `outer` are attributes from outside the body, such as a request's `traceparent`.
+pub fn prepare_with(instance: &Instance, body: &str, publish_as: PublishAs, outer: &Attributes) -> Result<Prepared> {
     within_limit(body, "the message")?;
-    let intake = Intake::parse(body).map_err(|malformed| Error::Invalid(malformed.why))?;
+    let (intake, attributes) = Intake::read(body).map_err(|malformed| Error::Invalid(malformed.why))?;
     let (Intake::Message(Message { tenant: named, .. }) | Intake::Receipt { tenant: named, .. }) = &intake;
     let tenant = match (named.as_deref(), publish_as.tenant) {
         (Some(named), Some(own)) if named != own => {
@@ -76,7 +81,10 @@ pub fn prepare(instance: &Instance, body: &str, publish_as: PublishAs) -> Result
                 return Err(Error::Invalid(format!("the id must be 1 to {} bytes long", limits::MESSAGE_ID_BYTES)));
             }
             message.tenant = Some(tenant.clone()).filter(|tenant| tenant != DEFAULT_TENANT);
-            let body = message.to_body();
+            // A trace is not worth refusing a message for.
+            let body = Some(message.to_body_with(&attributes.clone().within(outer)))
+                .filter(|body| body.len() <= limits::MESSAGE_BYTES)
+                .unwrap_or_else(|| message.to_body_with(&attributes));
             (message.id, message.channels, body)
         }
     };

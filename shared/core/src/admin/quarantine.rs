@@ -63,11 +63,11 @@ pub async fn drain_quarantine(instance: &Instance, scope: Scope<'_>) -> Result<D
     scope.require_all()?;
     let (mut drained, mut failed, mut handles) = (0, BTreeSet::new(), Vec::new());
     loop {
-        let batch = instance.ports.queues.receive(Queue::Quarantine, HIDE).await?;
+        let (batch, attributes) = instance.ports.queues.receive_with(Queue::Quarantine, HIDE).await?;
         if batch.iter().all(|message| failed.contains(&message.id)) {
             break;
         }
-        let returned = dead_letter(instance, &batch, instance.now() + TIME_FOR_A_BATCH).await;
+        let returned = dead_letter(instance, &batch, &attributes, instance.now() + TIME_FOR_A_BATCH).await;
         for message in batch {
             if returned.contains(&message.id) {
                 failed.insert(message.id);

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use crate::{
     Error, Result,
-    domain::{Activity, Attempt, DeliveryId, Message, Reason, Replay, Scope},
+    domain::{Activity, Attempt, Attributes, DeliveryId, Message, Reason, Replay, Scope},
     flow::{Instance, Payload},
     store::{Delivery, Summary, misfiled::is_misfiled},
 };
@@ -21,6 +21,10 @@ pub struct Shown {
     /// As published; for a `malformed` dead letter, the whole body as a string. `None` if it was not kept.
     #[schema(value_type = Value)]
     pub activity: Option<Box<RawValue>>,
+    /// Its `traceparent`; for a message that reached no channel, all of its attributes.
+    #[serde(skip_serializing_if = "Attributes::is_empty")]
+    #[schema(value_type = Object, required = false)]
+    pub attributes: Attributes,
     pub history: Vec<Attempt>,
 }
 
@@ -48,8 +52,16 @@ pub async fn show(instance: &Instance, scope: Scope<'_>, id: &DeliveryId) -> Res
     });
     let activity = activity.transpose().map_err(|error| Error::machinery("read the stored activity", error))?;
     let detail = record.detail;
-    let (rule, history) = (detail.rule.map(|rule| rule.id), detail.history);
-    Ok(Shown { summary, rule, provider_id: detail.provider_id, last_replay: detail.last_replay, activity, history })
+    let (rule, history, attributes) = (detail.rule.map(|rule| rule.id), detail.history, detail.attributes);
+    Ok(Shown {
+        summary,
+        rule,
+        provider_id: detail.provider_id,
+        last_replay: detail.last_replay,
+        activity,
+        attributes,
+        history,
+    })
 }
 
 pub(super) async fn find(instance: &Instance, scope: Scope<'_>, id: &DeliveryId) -> Result<Delivery> {

@@ -3,18 +3,15 @@
 
 use std::sync::Arc;
 
-use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::domain::{limits, nesting::nests_deeper};
+pub use crate::domain::json::Fields;
+use crate::domain::{json, limits, nesting::nests_deeper};
 
 /// A JSON object, as text. Cloning it is cheap.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Activity(Arc<str>);
-
-/// An object's fields with their values unparsed. Of two equal keys the last counts, as for most receivers.
-pub type Fields<'a> = IndexMap<String, &'a RawValue>;
 
 impl Activity {
     pub fn parse(json: &str) -> Result<Self, String> {
@@ -36,13 +33,13 @@ impl Activity {
     }
 
     pub fn fields(&self) -> Result<Fields<'_>, String> {
-        serde_json::from_str(&self.0).map_err(|error| format!("a key of the activity is not valid Unicode: {error}"))
+        json::fields(&self.0).map_err(|error| format!("the activity is not JSON: {error}"))
     }
 
     /// The `text` field; `None` if it is missing or null.
     pub fn text(&self) -> Result<Option<String>, String> {
         let Some(raw) = self.fields()?.get("text").copied() else { return Ok(None) };
-        serde_json::from_str(raw.get()).map_err(|_| "the activity's `text` is not a string of valid Unicode".into())
+        json::parse(raw.get()).map_err(|_| "the activity's `text` is not a string".into())
     }
 
     /// This activity with `key` set. A new key goes last.

@@ -10,6 +10,7 @@ use crate::{
     Fault,
     domain::{
         ids::{self, ChannelKey},
+        loose,
         policy::PolicyKeys,
         step::Step,
         time::{DAY, Span, Time},
@@ -149,6 +150,30 @@ impl Secret {
     }
 }
 
+/// How a channel's secret signs. Its prefix tells.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, ToSchema, strum::EnumString)]
+#[serde(rename_all = "snake_case")]
+#[strum(ascii_case_insensitive)]
+pub enum Scheme {
+    /// The receiver shares the secret.
+    Hmac,
+    /// The receiver has only the public key.
+    Ed25519,
+}
+
+impl Scheme {
+    pub fn of(secret: &str) -> Self {
+        if secret.trim().starts_with(Self::Ed25519.prefix()) { Self::Ed25519 } else { Self::Hmac }
+    }
+
+    pub fn prefix(self) -> &'static str {
+        match self {
+            Self::Hmac => "whsec_",
+            Self::Ed25519 => "whsk_",
+        }
+    }
+}
+
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(MASK)
@@ -189,12 +214,11 @@ impl Default for Breaker {
 
 impl Breaker {
     fn or_switch<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let enabled = match Value::deserialize(input)? {
-            Value::Bool(enabled) => enabled,
-            Value::String(word) if ["on", "off"].contains(&word.as_str()) => word == "on",
-            settings => return Fault::parse(&settings).map_err(serde::de::Error::custom),
-        };
-        Ok(Self { enabled, ..Self::default() })
+        let settings = Value::deserialize(input)?;
+        match loose::flag(&settings) {
+            Some(enabled) => Ok(Self { enabled, ..Self::default() }),
+            None => Fault::parse(&settings).map_err(serde::de::Error::custom),
+        }
     }
 
     fn check(&self) -> Result<(), Fault> {

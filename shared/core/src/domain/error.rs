@@ -5,6 +5,8 @@ use std::{fmt, sync::Arc};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::domain::loose::Loose;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -67,7 +69,7 @@ impl Fault {
     pub fn parse<T: DeserializeOwned>(value: &Value) -> Result<T, Self> {
         // serde would fill a struct's fields from a list, in order.
         Self::unless(!value.is_array(), "", "found a list, expected a mapping")?;
-        serde_path_to_error::deserialize(value).map_err(|error| {
+        serde_path_to_error::deserialize(Loose(value)).map_err(|error| {
             let key = error.path().to_string();
             let cause = error.inner().to_string().replace("unknown field", "unknown key");
             let cause = cause.replace("missing field", "missing key");

@@ -135,11 +135,7 @@ pub(crate) fn names<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<St
 }
 
 fn as_name(value: Value) -> Result<String, String> {
-    let name = match value {
-        Value::String(name) => name,
-        Value::Number(number) if number.is_u64() => number.to_string(),
-        _ => return Err("expected a name; put it in quotes".into()),
-    };
+    let name = super::loose::text(&value).ok_or("expected a name")?;
     check_name(&name).map(|()| name)
 }
 

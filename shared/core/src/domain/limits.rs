@@ -3,6 +3,8 @@
 /// SQS's own limit on a message.
 pub const MESSAGE_BYTES: usize = 1024 * 1024;
 pub const MESSAGE_ID_BYTES: usize = 256;
+/// What a dead letter that reached no channel keeps of its message's attributes.
+pub const KEPT_ATTRIBUTE_BYTES: usize = 64 * 1024;
 pub const NAME_BYTES: usize = 64;
 /// Objects and arrays inside one another in an activity.
 pub const NESTING: usize = 100;

@@ -6,7 +6,9 @@ pub mod channel;
 pub mod config;
 pub mod error;
 pub mod ids;
+pub mod json;
 pub mod limits;
+pub mod loose;
 pub mod message;
 mod nesting;
 pub mod outcome;
@@ -25,11 +27,11 @@ pub mod time;
 // The layers that use this one name these without their modules.
 pub(crate) use self::{
     activity::Activity,
-    channel::{Breaker, Channel, MASK, Notes, Rate, Retiring, Secret, Tracking},
+    channel::{Breaker, Channel, MASK, Notes, Rate, Retiring, Scheme, Secret, Tracking},
     config::Config,
     error::with_causes,
     ids::{Carrier, ChannelKey, DEFAULT_TENANT, DeliveryId, Token},
-    message::{Intake, Message, NO_ACTIVITY, Receipt},
+    message::{Attributes, Intake, Message, NO_ACTIVITY, Receipt},
     outcome::{Answer, Outcome, Trouble},
     policy::RetryPolicy,
     record::{

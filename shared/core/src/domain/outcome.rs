@@ -39,6 +39,9 @@ pub enum Trouble {
     Middleware,
     /// We could not start the request, so nothing reached the endpoint. It uses no attempt.
     Local,
+    /// The request may have arrived, but it failed on something that we had kept: a connection or a token. It uses an
+    /// attempt, says nothing about the endpoint, and the next attempt is due at once.
+    Stale,
 }
 
 impl Outcome {

@@ -8,7 +8,10 @@ use utoipa::ToSchema;
 
 use crate::{
     Fault,
-    domain::time::{DAY, Span},
+    domain::{
+        loose,
+        time::{DAY, Span},
+    },
 };
 
 const MOST_ATTEMPTS: u32 = 100;
@@ -169,6 +172,7 @@ pub fn hold_retry_after(asked: Duration) -> Duration {
 impl TryFrom<Value> for Statuses {
     type Error = String;
     fn try_from(value: Value) -> Result<Self, String> {
+        let value = loose::number(&value).map_or(value, Value::from);
         let text = value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_ascii_lowercase());
         match (text.strip_suffix("xx").map(str::parse), text.parse()) {
             (Some(Ok(class @ 3..=5)), _) => Ok(Self::Class(class)),

@@ -125,7 +125,9 @@ pub async fn carry_out(run: &Run<'_>, record: Record, event: Event<'_>) -> Resul
     let Some(text) = Payload::default().load(&*run.ports.activities, &record).await? else {
         return Ok(Err(Refusal::NoActivity(Status::Failed)));
     };
-    let (Routed::To(targets), _) = routing::route(&run.cached, tenant, &Activity::trusted(text)).await? else {
+    let (Routed::To(targets), _) =
+        routing::route(&run.cached, tenant, &Activity::trusted(text), &record.attributes).await?
+    else {
         return Err(Error::Conflict(format!("{} names no channel, and no rule matches it yet", record.id)));
     };
     for (channel, rule) in targets {
@@ -137,6 +139,7 @@ pub async fn carry_out(run: &Run<'_>, record: Record, event: Event<'_>) -> Resul
             message_id: record.message_id.clone(),
             address: Address::Channel(key),
             activity: record.activity.clone(),
+            attributes: record.attributes.for_delivery(),
             rule: rule.as_deref().cloned(),
             replayed_by: Some(by.into()),
         };

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     Result,
-    domain::{Activity, Record, RuleRef, Step, rules},
+    domain::{Activity, Attributes, Record, RuleRef, Step, rules},
 };
 
 pub enum Routed {
@@ -19,10 +19,15 @@ pub enum Routed {
 }
 
 /// With the rules that decided. A message is called unmatched only by rules read afresh.
-pub async fn route(cached: &Cached<'_>, tenant: &str, activity: &Activity) -> Result<(Routed, Arc<RuleSet>)> {
+pub async fn route(
+    cached: &Cached<'_>,
+    tenant: &str,
+    activity: &Activity,
+    attributes: &Attributes,
+) -> Result<(Routed, Arc<RuleSet>)> {
     let mut set = cached.rules(tenant, Fresh::Enough).await?;
     loop {
-        let routing = rules::route(&set.rules, activity);
+        let routing = rules::route_with(&set.rules, activity, attributes);
         if !routing.targets.is_empty() {
             let mut shared = std::collections::BTreeMap::new();
             let targets = routing.targets.into_iter().map(|(channel, rule)| {

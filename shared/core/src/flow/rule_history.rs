@@ -8,7 +8,7 @@ use tokio::sync::OnceCell;
 
 use crate::{
     Result,
-    domain::{Activity, DAY, Rule, Scope, Time, ids, rules},
+    domain::{Activity, Attributes, DAY, Rule, Scope, Time, ids, rules},
     store::{Document, Documents, MOST_RACES, documents::busy},
 };
 
@@ -91,6 +91,7 @@ impl RuleSet {
         documents: Documents<'_>,
         sent_at: Time,
         activity: &Activity,
+        attributes: &Attributes,
     ) -> Result<Option<Vec<String>>> {
         let last_change = async || Ok(documents.read(&self.tenant).await?.map(|last: Replaced| last.at));
         let changed_at: Result<_> = self.changed_at.get_or_try_init(last_change).await;
@@ -100,6 +101,6 @@ impl RuleSet {
         let former = self.former.get_or_try_init(|| documents.read_in(Scope::Tenant(&self.tenant))).await?;
         let former = former.iter().filter(|old| spans(sent_at, old.at)).filter_map(|old| old.rule.as_ref());
         let all: Vec<_> = former.chain(&self.rules).collect();
-        Ok(Some(rules::reach(all, activity).into_iter().map(Into::into).collect()))
+        Ok(Some(rules::reach(all, activity, attributes).into_iter().map(Into::into).collect()))
     }
 }

@@ -34,6 +34,7 @@ pub(super) struct Registered {
 pub struct Chain<'a> {
     pub(super) steps: Vec<(&'a Step, Option<&'a Registered>)>,
     pub(super) permits: &'a Permits,
+    pub(super) message_id: Option<&'a str>,
 }
 
 #[derive(Debug)]
@@ -59,7 +60,12 @@ struct Allowance {
     deadline: Time,
 }
 
-impl Chain<'_> {
+impl<'a> Chain<'a> {
+    /// Lets scripts read the id of the message that they work on.
+    pub fn for_message(self, message_id: Option<&'a str>) -> Self {
+        Self { message_id, ..self }
+    }
+
     /// The longest that [`run`](Self::run) takes on the clock. Zero for a chain of built-ins, which run inline.
     pub fn time_limit(&self) -> Duration {
         let limit = |known: &Registered| match known.middleware.isolated() {
@@ -146,8 +152,9 @@ impl Chain<'_> {
         let wait = if isolated { until_deadline } else { until_deadline.min(left.time) };
         let (middleware, activity, info, options) =
             (known.middleware.clone(), activity.clone(), channel.clone(), step.options.clone());
+        let message_id = self.message_id.map(String::from);
         let call = move || match middleware.isolated() {
-            Some(isolated) => isolated.run(activity, &info, &options, wait),
+            Some(isolated) => isolated.run(activity, &info, message_id.as_deref(), &options, wait),
             None => Ran::Finished { result: middleware.call(activity, &info, &options), spent: Duration::ZERO },
         };
         // Extra middleware is not to blame either, if a starved script before it took the time that it was due.

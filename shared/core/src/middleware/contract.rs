@@ -78,7 +78,14 @@ impl From<&Channel> for ChannelInfo {
 pub trait Isolated {
     /// Takes the place of [`Middleware::call`]. It applies a CPU limit of its own, and has
     /// stopped all of its work when it returns, which is within `wait`.
-    fn run(&self, activity: Activity, channel: &ChannelInfo, options: &Options, wait: Duration) -> Ran;
+    fn run(
+        &self,
+        activity: Activity,
+        channel: &ChannelInfo,
+        message_id: Option<&str>,
+        options: &Options,
+        wait: Duration,
+    ) -> Ran;
 }
 
 /// How a call of an [`Isolated`] middleware ended.

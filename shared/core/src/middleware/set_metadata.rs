@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, value::to_raw_value};
 
 use super::{Activity, ChannelInfo, Middleware, Options, Stop};
-use crate::{Fault, domain::activity::Fields};
+use crate::{Fault, domain::json};
 
 pub(super) struct SetMetadata;
 
@@ -21,11 +21,10 @@ impl Middleware for SetMetadata {
 
     fn call(&self, activity: Activity, _: &ChannelInfo, options: &Options) -> Result<Activity, Stop> {
         let values = to_raw_value(&options.parse::<Merge>()?.values).map_err(|error| error.to_string())?;
-        let old = activity.fields()?.get("metadata").map_or("null", |raw| raw.get());
-        let old: Option<Fields> =
-            serde_json::from_str(old).map_err(|_| "the activity's `metadata` is not an object".to_string())?;
-        let mut merged = old.unwrap_or_default();
-        merged.extend(serde_json::from_str::<Fields>(values.get()).map_err(|error| error.to_string())?);
+        let old = activity.fields()?.get("metadata").map(|raw| raw.get()).filter(|old| *old != "null");
+        let mut merged =
+            json::fields(old.unwrap_or("{}")).map_err(|_| "the activity's `metadata` is not an object".to_string())?;
+        merged.extend(json::fields(values.get()).map_err(|error| error.to_string())?);
         Ok(activity.with("metadata", &merged)?)
     }
 }

@@ -10,18 +10,24 @@ use crate::domain::one_line;
 const NAMES_ROOM: usize = 435;
 /// The excerpt's key, and the expiry of a kept activity.
 const BESIDE_THE_EXCERPT: usize = 55;
+/// A `traceparent` with its keys.
+const TRACE: usize = 86;
 
-/// Shortens a success's excerpt, and where the longest names meet drops the rule's. Without its activity a sent record
-/// is never transformed again, so it can do without.
+/// Shortens a success's excerpt, and where the longest names meet drops the trace and the rule's name. Without its
+/// activity a sent record is never sent again, so it can do without them.
 pub fn fit_one_write_unit(sent: &mut Delivery) {
     let State::Sent { .. } = sent.detail.state else { return };
     let channel = sent.key.tenant.len() + sent.key.channel.len();
     let rule = sent.detail.rule.as_ref().map_or(0, |rule| rule.id.len() + 36);
-    let names = channel + channel.min(KEY_NAME_BYTES) + sent.message_id.len() + rule;
+    let trace = if sent.detail.attributes.is_empty() { 0 } else { TRACE };
+    let names = channel + channel.min(KEY_NAME_BYTES) + sent.message_id.len() + rule + trace;
     // JSON can double an excerpt.
     let room = NAMES_ROOM.saturating_sub(names + BESIDE_THE_EXCERPT) / 2;
     if let Some(success) = sent.detail.history.last_mut().filter(|last| last.error.is_none()) {
         success.response = success.response.take().filter(|_| room > 8).map(|text| one_line(&text, room));
     }
-    sent.detail.rule.take_if(|_| sent.detail.activity.kept_until.is_none() && names > NAMES_ROOM);
+    if sent.detail.activity.kept_until.is_none() && names > NAMES_ROOM {
+        sent.detail.attributes.0.clear();
+        sent.detail.rule.take_if(|_| names - trace > NAMES_ROOM);
+    }
 }

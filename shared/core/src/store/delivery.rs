@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::domain::{Carrier, ChannelKey, DeliveryId, Facts, Lease, Receipt, Record, Slot, Time, Token, record};
+use crate::domain::{
+    Attributes, Carrier, ChannelKey, DeliveryId, Facts, Lease, Receipt, Record, Slot, Time, Token, record,
+};
 pub use crate::domain::{
     record::{ActivityRef, Attempt, Filing, Replay, RuleRef, Stage},
     status::{Reason, Status},
@@ -33,6 +35,8 @@ pub struct Detail {
     pub state: State,
     pub carrier: Carrier,
     pub activity: ActivityRef,
+    #[serde(default, skip_serializing_if = "Attributes::is_empty")]
+    pub attributes: Attributes,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rule: Option<RuleRef>,
     #[serde(default, skip_serializing_if = "is_zero")]
@@ -171,11 +175,13 @@ impl From<Delivery> for Record {
             id, message_id, key, version, token, attempts, replays, last_error, created_at, updated_at, check_at,
             expires_at, activity_start, detail,
         } = stored;
-        let Detail { carrier, activity, rule, shard, crashes, provider_id, last_replay, history, state: _ } = detail;
+        let Detail {
+            carrier, activity, attributes, rule, shard, crashes, provider_id, last_replay, history, state: _,
+        } = detail;
         let facts = Facts {
             id, message_id, address: key.into(), version, token, attempts, replays, last_error, created_at, updated_at,
             check_at, expires_at, activity_start, carrier, activity, rule, shard, crashes, provider_id, last_replay,
-            history,
+            history, attributes,
         };
         Record::restore(facts, state)
     }
@@ -200,8 +206,10 @@ impl From<&Record> for Delivery {
         let Facts {
             id, message_id, address, version, token, attempts, replays, last_error, created_at, updated_at, check_at,
             expires_at, activity_start, carrier, activity, rule, shard, crashes, provider_id, last_replay, history,
+            attributes,
         } = Facts::clone(record);
-        let detail = Detail { state, carrier, activity, rule, shard, crashes, provider_id, last_replay, history };
+        let detail =
+            Detail { state, carrier, activity, attributes, rule, shard, crashes, provider_id, last_replay, history };
         Delivery {
             id, message_id, key: address.key(), version, token, attempts, replays, last_error, created_at, updated_at,
             check_at, expires_at, activity_start, detail,

@@ -27,6 +27,6 @@ pub(crate) use self::{
     index::{DUE_SHARDS, Index},
     listing::{Listing, View},
     metrics::{Count, Report, Timing},
-    ports::{Activities, Catalog, Depth, Incoming, Outgoing, Ports, Put, Queue, Request},
+    ports::{About, Activities, Catalog, Depth, Incoming, Outgoing, Ports, Put, Queue, QueueAttributes, Request},
     ticket::{Ticket, Wakes},
 };

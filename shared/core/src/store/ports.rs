@@ -1,6 +1,6 @@
 //! What the engine needs from the world. Every write is guarded, and any call may fail after it has taken effect.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use serde::Serialize;
@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 
 use crate::{
     Fault, Result,
-    domain::{Activity, Answer, Channel, DeliveryId, RetryPolicy, Time, Token, Tracking},
+    domain::{Activity, Answer, Attributes, Channel, DeliveryId, Record, RetryPolicy, Time, Token, Tracking},
     store::{
         delivery::{Delivery, Summary},
         event::Event,
@@ -120,6 +120,9 @@ pub struct Incoming {
     pub handle: String,
 }
 
+/// What a queue holds beside its messages' bodies, by [`Incoming::id`].
+pub type QueueAttributes = HashMap<String, Attributes>;
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, ToSchema)]
 pub struct Depth {
     pub ready: u64,
@@ -133,6 +136,10 @@ pub trait Queues: Send + Sync {
     async fn send(&self, queue: Queue, messages: &[Outgoing]) -> Vec<Result<()>>;
     /// Up to ten messages, hidden from others for `hide`. Empty if none is ready.
     async fn receive(&self, queue: Queue, hide: Duration) -> Result<Vec<Incoming>>;
+    /// The same, for a queue that has attributes.
+    async fn receive_with(&self, queue: Queue, hide: Duration) -> Result<(Vec<Incoming>, QueueAttributes)> {
+        Ok((self.receive(queue, hide).await?, QueueAttributes::new()))
+    }
     async fn delete(&self, queue: Queue, handle: &str) -> Result<()>;
     /// Makes a received message ready again at once.
     async fn reveal(&self, queue: Queue, handle: &str) -> Result<()>;
@@ -155,6 +162,25 @@ pub struct Request<'a> {
     pub now: Time,
 }
 
+/// Which message a request is for, and which try.
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct About {
+    pub message_id: Option<String>,
+    /// From 1, and from 1 again after a replay. It is 0 for a test.
+    pub attempt: u32,
+    /// Of the attempt before this one.
+    pub last_error: Option<String>,
+    pub traceparent: Option<String>,
+}
+
+impl From<&Record> for About {
+    fn from(claimed: &Record) -> Self {
+        let (message_id, last_error) = (Some(claimed.message_id.clone()), claimed.last_error.clone());
+        Self { message_id, attempt: claimed.attempts, last_error, traceparent: claimed.attributes.traceparent() }
+    }
+}
+
 /// The adapters, chosen by a channel's type.
 #[async_trait]
 pub trait Destinations: Send + Sync {
@@ -166,12 +192,20 @@ pub trait Destinations: Send + Sync {
     fn tracking(&self, channel: &Channel) -> Tracking {
         channel.tracking()
     }
+    /// What a receiver verifies with, if the channel's secret is a private key.
+    fn public_key(&self, _channel: &Channel) -> Option<String> {
+        None
+    }
     /// How many requests this process can have under way.
     fn request_limit(&self) -> usize {
         400
     }
     /// Ends within the request's timeout.
     async fn send(&self, request: Request<'_>) -> Answer;
+    /// What the engine calls for an attempt.
+    async fn send_with(&self, request: Request<'_>, _about: &About) -> Answer {
+        self.send(request).await
+    }
 }
 
 /// Time and chance.

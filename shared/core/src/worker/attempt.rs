@@ -12,7 +12,7 @@ use crate::{
     Result,
     domain::{Activity, Attempted, Event, Outcome, Reason, Record, State, Token, Tracking, transition, with_causes},
     flow::{Failure, Saved, breaker, places::Place, routing, rule_history},
-    store::{Count, Request},
+    store::{About, Count, Request},
 };
 
 /// What a lease lasts beyond the request and the chain.
@@ -31,6 +31,7 @@ pub async fn attempt(batch: &Batch<'_>, task: &Task, route: &Route, _place: Plac
     };
     let rule_steps = routing::rule_steps(&run.cached, &task.record).await?;
     let chain = batch.instance.middleware.chain(channel.transformations.iter().chain(rule_steps.iter().flatten()));
+    let chain = chain.for_message(Some(&task.record.message_id));
     // Taken before the claim, so that waiting for it does not eat the lease.
     let permit = chain.admit(&channel.into()).await;
     if !chain.time_limit().is_zero() {
@@ -82,7 +83,10 @@ pub async fn attempt(batch: &Batch<'_>, task: &Task, route: &Route, _place: Plac
     let in_streak = batch.instance.streaks.join(channel);
     let (id, policy, timeout) = (&claimed.id, &route.policy, timeout.min(time_left));
     let answer = &match &transformed {
-        Ok(activity) => run.ports.destinations.send(Request { id, channel, activity, policy, timeout, now }).await,
+        Ok(activity) => {
+            let request = Request { id, channel, activity, policy, timeout, now };
+            run.ports.destinations.send_with(request, &About::from(&claimed)).await
+        }
         Err(outcome) => outcome.clone().into(),
     };
     batch.instance.places.note(&route.key, &route.window, &answer.outcome);

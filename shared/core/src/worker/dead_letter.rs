@@ -9,12 +9,17 @@ use crate::{
     Result,
     domain::{Carrier, ChannelKey, DeliveryId, Event, Filing, Reason, Record, State, Time},
     flow::{Instance, Run, shell, visits},
-    store::{Count, Incoming, Ticket, Wakes, concurrently},
+    store::{Count, Incoming, QueueAttributes, Ticket, Wakes, concurrently},
 };
 
 const STRANDED: &str = "SQS gave up on the message: first-attempt failed on it, or was throttled, too many times";
 
-pub async fn dead_letter(instance: &Instance, messages: &[Incoming], deadline: Time) -> Vec<String> {
+pub async fn dead_letter(
+    instance: &Instance,
+    messages: &[Incoming],
+    attributes: &QueueAttributes,
+    deadline: Time,
+) -> Vec<String> {
     let batch = &Batch::new(instance, Run::new(instance), deadline);
     let (mut tickets, mut redriven) = (Vec::new(), Vec::new());
     for (n, message) in messages.iter().enumerate() {
@@ -29,7 +34,7 @@ pub async fn dead_letter(instance: &Instance, messages: &[Incoming], deadline: T
         }
     }
     // The usual path, with every delivery failing: what is finished or safely waiting is found so and left alone.
-    let strand = plan::deliver_messages(batch, redriven, Some((Reason::Stranded, STRANDED.into())));
+    let strand = plan::deliver_messages(batch, redriven, attributes, Some((Reason::Stranded, STRANDED.into())));
     batch.handle(messages, join(concurrently(tickets), strand)).await
 }
 
@@ -77,6 +82,7 @@ async fn file(run: &Run<'_>, record: Record, reason: Reason, from: Filing) -> Re
             reason = reason.as_str(),
             attempts = record.attempts,
             error = record.last_error,
+            traceparent = record.attributes.traceparent(),
         );
     }
     announced

@@ -4,10 +4,15 @@ use super::{batch::Batch, plan};
 use crate::{
     domain::Time,
     flow::{Instance, Run},
-    store::Incoming,
+    store::{Incoming, QueueAttributes},
 };
 
-pub async fn first_attempt(instance: &Instance, messages: &[Incoming], deadline: Time) -> Vec<String> {
+pub async fn first_attempt(
+    instance: &Instance,
+    messages: &[Incoming],
+    attributes: &QueueAttributes,
+    deadline: Time,
+) -> Vec<String> {
     let batch = &Batch::new(instance, Run::caching_for(instance, instance.settings.cache_for), deadline);
-    batch.handle(messages, plan::deliver_messages(batch, messages.iter().enumerate().collect(), None)).await
+    batch.handle(messages, plan::deliver_messages(batch, messages.iter().enumerate().collect(), attributes, None)).await
 }

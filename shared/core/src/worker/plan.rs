@@ -12,16 +12,23 @@ use super::{
 };
 use crate::{
     Result,
-    domain::{Address, ChannelKey, DeliveryId, Intake, Message, NO_ACTIVITY, Reason, ids::default_tenant, message},
+    domain::{
+        Address, Attributes, ChannelKey, DeliveryId, Intake, Message, NO_ACTIVITY, Reason, ids::default_tenant, message,
+    },
     flow::{Payload, Routed, Run, receipts, routing},
-    store::{Count, Incoming, concurrently, lock},
+    store::{Count, Incoming, QueueAttributes, concurrently, lock},
 };
 
 /// Each message is given with its place in the batch. With a `failure`, none is attempted.
-pub async fn deliver_messages(batch: &Batch<'_>, messages: Vec<(usize, &Incoming)>, failure: Option<Failure>) {
+pub async fn deliver_messages(
+    batch: &Batch<'_>,
+    messages: Vec<(usize, &Incoming)>,
+    attributes: &QueueAttributes,
+    failure: Option<Failure>,
+) {
     let work = Mutex::new(Work::new());
     let add = async |&(n, message): &(usize, &Incoming)| {
-        let planned = plan(&batch.run, n, message, failure.clone()).await.map(|planned| {
+        let planned = plan(&batch.run, n, message, attributes.get(&message.id), failure.clone()).await.map(|planned| {
             for (address, queued) in planned {
                 batch.add_work(n);
                 lock(&work).entry(address).or_default().push(queued);
@@ -38,12 +45,13 @@ async fn plan(
     run: &Run<'_>,
     n: usize,
     incoming: &Incoming,
+    outer: Option<&Attributes>,
     failure: Option<Failure>,
 ) -> Result<Vec<(Address, Queued)>> {
     let refuse = |why: String| vec![malformed(n, incoming, why, None)];
-    let Message { id, tenant, channels, activity, bare } = match Intake::parse(&incoming.body) {
-        Ok(Intake::Message(message)) => message,
-        Ok(Intake::Receipt { tenant, receipt }) => {
+    let (Message { id, tenant, channels, activity, bare }, attributes) = match Intake::read(&incoming.body) {
+        Ok((Intake::Message(message), own)) => (message, outer.into_iter().fold(own, Attributes::within)),
+        Ok((Intake::Receipt { tenant, receipt }, _)) => {
             let taken = Box::pin(receipts::take(run, &tenant.unwrap_or_else(default_tenant), &receipt)).await?;
             return Ok(taken.map_or_else(refuse, |()| Vec::new()));
         }
@@ -51,14 +59,20 @@ async fn plan(
     };
     let (message_id, tenant) = (id.unwrap_or_else(|| incoming.id.clone()), tenant.unwrap_or_else(default_tenant));
     let (routed, once_reached) = if channels.is_empty() {
-        let (routed, rules) = routing::route(&run.cached, &tenant, &activity).await?;
-        (routed, Box::pin(rules.reach_since(run.documents, incoming.sent_at.unwrap_or_default(), &activity)).await?)
+        let (routed, rules) = routing::route(&run.cached, &tenant, &activity, &attributes).await?;
+        (
+            routed,
+            Box::pin(rules.reach_since(run.documents, incoming.sent_at.unwrap_or_default(), &activity, &attributes))
+                .await?,
+        )
     } else {
         (Routed::To(channels.into_iter().map(|channel| (channel, None)).collect()), None)
     };
     let rerouted = once_reached.is_some() && incoming.sent_at.is_some();
-    let source =
-        |failure| Source { rerouted, ..source(n, incoming, activity.shared(), message_id.clone(), None, failure) };
+    let source = |failure| Source {
+        rerouted,
+        ..source(n, incoming, activity.shared(), attributes.clone(), message_id.clone(), None, failure)
+    };
     let shared = Arc::new(source(failure));
     let address = |channel| Address::Channel(ChannelKey::new(&tenant, channel));
     let mut planned = match routed {
@@ -93,7 +107,7 @@ pub fn malformed(n: usize, incoming: &Incoming, why: String, message_id: Option<
     let key = ChannelKey::new(owner.clone().unwrap_or_else(default_tenant), "");
     let own_id = Some(DeliveryId::of(&key, &incoming.id).beside("malformed"));
     let (body, message_id) = (incoming.body.as_str().into(), message_id.unwrap_or_else(|| incoming.id.clone()));
-    let source = source(n, incoming, body, message_id, own_id, Some((Reason::Malformed, why)));
+    let source = source(n, incoming, body, Attributes::default(), message_id, own_id, Some((Reason::Malformed, why)));
     (owner.map_or(Address::Tenantless, |tenant| Address::Unrouted { tenant }), Queued::new(source, None))
 }
 
@@ -101,11 +115,12 @@ fn source(
     n: usize,
     incoming: &Incoming,
     text: Arc<str>,
+    attributes: Attributes,
     message_id: String,
     id: Option<DeliveryId>,
     failure: Option<Failure>,
 ) -> Source {
     let (payload, activity) = Payload::of(text);
-    let origin = Origin::Intake { message_id, activity, id, failure };
+    let origin = Origin::Intake { message_id, activity, attributes, id, failure };
     Source { payload, due_since: incoming.sent_at, ..Source::new(n, &incoming.id, origin) }
 }

@@ -61,5 +61,6 @@ pub fn attempt(run: &Run<'_>, claimed: &Record, attempted: &Attempted, due_since
         status_code = answer.status,
         duration_ms = ended.since(started).as_millis() as u64,
         error = answer.outcome.error(),
+        traceparent = claimed.attributes.traceparent(),
     );
 }

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use crate::{
     domain::{
-        ActivityRef, Address, Arrival, Carrier, Channel, Context, DeliveryId, Event, Reason, Record, RuleRef, Slot,
-        State, Time, transition,
+        ActivityRef, Address, Arrival, Attributes, Carrier, Channel, Context, DeliveryId, Event, Reason, Record,
+        RuleRef, Slot, State, Time, transition,
     },
     flow::Payload,
     store::index,
@@ -33,6 +33,7 @@ pub enum Origin {
     Intake {
         message_id: String,
         activity: ActivityRef,
+        attributes: Attributes,
         id: Option<DeliveryId>,
         failure: Option<Failure>,
     },
@@ -106,7 +107,7 @@ impl Task {
     pub fn start(queued: Queued, address: &Address, channel: Option<&Channel>, at: &Context) -> Self {
         let (record, arrival, failure) = match &queued.source.origin {
             Origin::Ticket { record, .. } | Origin::Probe(record) => ((**record).clone(), None, None),
-            Origin::Intake { message_id, activity, id, failure } => {
+            Origin::Intake { message_id, activity, attributes, id, failure } => {
                 let id = id.clone().unwrap_or_else(|| DeliveryId::of(&address.key(), message_id));
                 let arrival = Arrival {
                     shard: index::shard(&id, channel),
@@ -114,6 +115,10 @@ impl Task {
                     message_id: message_id.clone(),
                     address: address.clone(),
                     activity: activity.clone(),
+                    attributes: match address {
+                        Address::Channel(_) => attributes.for_delivery(),
+                        _ => attributes.for_routing(),
+                    },
                     rule: queued.rule.as_deref().cloned(),
                     replayed_by: None,
                 };

@@ -102,5 +102,5 @@ fn ids_and_names_are_checked() {
         [&longest, "a.b@c", "..", "a b", "", &format!("{longest}n")].map(|name| ids::check_name(name).is_ok()),
         [true, true, false, false, false, false]
     );
-    assert_eq!([json!(7), json!(-7)].map(|name| channel(json!({"tenant": name})).is_ok()), [true, false]);
+    assert_eq!([json!(7), json!([7])].map(|name| channel(json!({"tenant": name})).is_ok()), [true, false]);
 }

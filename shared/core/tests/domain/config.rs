@@ -177,8 +177,8 @@ fn a_file_of_the_wrong_shape_is_refused() {
 fn no_error_quotes_a_secret() {
     for line in [
         "secret: [s3cret]",
-        "secret: 31337",
-        "secret: 31337.5",
+        "config: 31337",
+        "config: 31337.5",
         "secret: 'whsec_s3cret",
         "secret: *s3cret",
         "secret: !s3cret",

@@ -1,5 +1,6 @@
 //! The `domain` layer on its own. These tests need no other crate of ours, so `make mutants` can run them quickly.
 
+mod attributes;
 mod channels;
 mod config;
 mod damage;
@@ -13,3 +14,4 @@ mod settings;
 mod texts;
 mod times;
 mod transitions;
+mod untidy;

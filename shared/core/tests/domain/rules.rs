@@ -39,7 +39,7 @@ fn each_operator_tells_a_match_from_a_near_miss() {
         ("type.deeper", "exists", json!(false), json!(true)),
         ("total", "gt", json!(10), json!(10.5)),
         ("id", "gt", json!(9007199254740992u64), json!(9007199254740993u64)),
-        ("count", "lt", json!(10), json!("3")),
+        ("count", "lt", json!(10), json!("three")),
         ("at", "lt", json!("2026-10-01"), json!("2026-03-01")),
     ] {
         assert!(holds(json!({"field": field, "op": op, "value": matching})), "{field} {op} {matching}");
@@ -113,5 +113,34 @@ fn reach_takes_no_notice_of_a_rule_that_stops() {
         json!({"id": "other", "channels": ["c"], "when": {"field": "x", "op": "exists"}}),
     ]
     .map(|rule| Rule::parse(&rule).unwrap());
-    assert_eq!(Vec::from_iter(rules::reach(&all, &Activity::parse("{}").unwrap())), ["a", "b"]);
+    assert_eq!(Vec::from_iter(rules::reach(&all, &Activity::parse("{}").unwrap(), &Default::default())), ["a", "b"]);
+}
+
+fn when(condition: serde_json::Value) -> Result<Rule, String> {
+    Rule::parse(&json!({"id": "r", "channels": ["a"], "when": condition})).map_err(|fault| fault.to_string())
+}
+
+#[test]
+fn lists_and_objects_are_equal_only_in_every_part() {
+    let equal = |value, found| {
+        let rule = when(json!({"field": "v", "op": "eq", "value": value})).unwrap();
+        rules::route(&[rule], &Activity::parse(&json!({"v": found}).to_string()).unwrap()).matched()
+    };
+    assert!(equal(json!([1, {"a": 2}]), json!([1.0, {"a": 2.0}])));
+    assert!(!equal(json!([1, 2]), json!([1])) && !equal(json!([1]), json!([2])));
+    assert!(!equal(json!({"a": 1, "b": 2}), json!({"a": 1})) && !equal(json!({"a": 1}), json!({"a": 2})));
+}
+
+#[test]
+fn a_condition_is_stored_and_compared_as_it_was_written() {
+    let [one, other] = ["a", "b"].map(|field| json!({"field": field, "op": "exists"}));
+    assert_eq!(json!(when(one.clone()).unwrap())["when"], one);
+    assert!(when(one.clone()) == when(one.clone()) && when(one) != when(other));
+}
+
+#[test]
+fn a_wrong_value_is_explained() {
+    let refusal = |op, value| when(json!({"field": "a", "op": op, "value": value})).unwrap_err();
+    assert_eq!(refusal("regex", "("), "when.value: not a usable regular expression: unclosed group");
+    assert_eq!(refusal("exists", "maybe"), "when.value: `exists` needs true, false or no value");
 }

@@ -315,3 +315,14 @@ fn an_address_is_its_names() {
         );
     }
 }
+
+#[test]
+fn after_a_stale_connection_the_next_attempt_is_due_at_once_and_the_last_is_the_last() {
+    let again = happen(&first_claim(), unavailable(Trouble::Stale), after(1)).unwrap().record;
+    assert_eq!(
+        (again.state(), again.attempts, again.history.len()),
+        (&State::Waiting { due_at: after(1), slot: None }, 1, 1)
+    );
+    let last = happen(&sending(), unavailable(Trouble::Stale), after(41)).unwrap().record;
+    assert!(matches!(last.state(), State::Dead { reason: Reason::Exhausted, .. }));
+}

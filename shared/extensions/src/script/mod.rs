@@ -19,6 +19,7 @@ use doorstep_core::{
     middleware::{Activity, CHAIN_WAIT_LIMIT, ChannelInfo, Isolated, Middleware, Options, Ran, Stop},
 };
 use serde::Deserialize;
+use serde_json::json;
 
 use self::{
     pool::{Done, Undone},
@@ -51,7 +52,7 @@ impl Middleware for Script {
     }
 
     fn call(&self, activity: Activity, channel: &ChannelInfo, options: &Options) -> Result<Activity, Stop> {
-        match self.run(activity, channel, options, CHAIN_WAIT_LIMIT) {
+        match self.run(activity, channel, None, options, CHAIN_WAIT_LIMIT) {
             Ran::Finished { result, .. } => result,
             Ran::NotStarted(why) => Err(Stop::Retry(why)),
             _ => Err(Stop::Retry(STARVED.into())),
@@ -64,8 +65,15 @@ impl Middleware for Script {
 }
 
 impl Isolated for Script {
-    fn run(&self, activity: Activity, channel: &ChannelInfo, options: &Options, wait: Duration) -> Ran {
-        let job = match job(channel, options) {
+    fn run(
+        &self,
+        activity: Activity,
+        channel: &ChannelInfo,
+        message_id: Option<&str>,
+        options: &Options,
+        wait: Duration,
+    ) -> Ran {
+        let job = match job(channel, message_id, options) {
             Ok(job) => job,
             Err(stop) => return Ran::Finished { result: Err(stop), spent: Duration::ZERO },
         };
@@ -78,7 +86,7 @@ impl Isolated for Script {
     }
 }
 
-fn job(channel: &ChannelInfo, options: &Options) -> Result<Job, Stop> {
+fn job(channel: &ChannelInfo, message_id: Option<&str>, options: &Options) -> Result<Job, Stop> {
     let Source { source } = options.parse()?;
-    Ok(Job::Transform { source, channel: serde_json::to_string(channel).map_err(|error| error.to_string())? })
+    Ok(Job::Transform { source, channel: json!(channel).to_string(), message: json!({"id": message_id}).to_string() })
 }

@@ -1,5 +1,5 @@
 // Runs before each script. It gives numbers that a double cannot hold a form that is exact or throws, in the activity
-// and in the script's own JSON.parse and JSON.stringify.
+// and in the script's own JSON.parse and JSON.stringify. It also makes what needs a locale fail aloud.
 (fits, traced) => {
   const { parse, stringify, rawJSON, isRawJSON } = JSON;
   const tag = Object.prototype.toString;
@@ -47,6 +47,24 @@
   Date.prototype.toJSON = function () {
     return this.toISOString();
   };
+
+  // The engine has no locales or time zones, and would pass over these arguments in silence.
+  const noLocales = (what) => {
+    throw new RangeError(`${what}: locales and time zones are not available in scripts, so format it in the producer`);
+  };
+  const refuseLocale = (owner, name, place = 0) => {
+    const plain = owner[name];
+    owner[name] = function (...given) {
+      if (given.slice(place).some((one) => one !== undefined)) noLocales(name);
+      return plain.apply(this, given);
+    };
+  };
+  for (const type of [Number, Date, Array, Object.getPrototypeOf(Int8Array), Object]) {
+    refuseLocale(type.prototype, "toLocaleString");
+  }
+  for (const name of ["toLocaleDateString", "toLocaleTimeString"]) refuseLocale(Date.prototype, name);
+  for (const name of ["toLocaleUpperCase", "toLocaleLowerCase"]) refuseLocale(String.prototype, name);
+  refuseLocale(String.prototype, "localeCompare", 1);
 
   const prelude = {
     wide,

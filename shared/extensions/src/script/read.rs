@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use doorstep_core::activity::Fields;
+use doorstep_core::json;
 use rquickjs::{Array, Ctx, Function, IntoJs, Object, Symbol, Value, object::Property};
 use serde_json::value::RawValue;
 
@@ -29,7 +29,7 @@ impl<'a, 'js> Reader<'a, 'js> {
         let container = match json.as_bytes()[0] {
             b'{' => {
                 let object = Object::new(self.ctx.clone())?;
-                for (key, raw) in serde_json::from_str::<Fields>(json)? {
+                for (key, raw) in json::fields(json)? {
                     // Defined, not assigned, so that `__proto__` is a key like any other.
                     object.prop(key, Property::from(self.read(raw.get())?).writable().enumerable().configurable())?;
                 }

@@ -20,8 +20,8 @@ const PART_BYTES: u64 = 256 << 20;
 pub(super) enum Job {
     /// Runs the top level alone.
     Check { source: String },
-    /// `channel` is JSON.
-    Transform { source: String, channel: String },
+    /// `channel` and `message` are JSON.
+    Transform { source: String, channel: String, message: String },
 }
 
 #[derive(Serialize, Deserialize)]

@@ -57,9 +57,10 @@ fn work(mut socket: &File, jobs: mpsc::Receiver<(Job, String)>) -> io::Result<()
 fn run(job: &Job, activity: &str) -> Result<String, Stop> {
     match job {
         Job::Check { source } => sandbox::run(source, |sandbox| sandbox.load().map(|_| String::new())),
-        Job::Transform { source, channel } => sandbox::run(source, |sandbox| {
+        Job::Transform { source, channel, message } => sandbox::run(source, |sandbox| {
             let mut reader = Reader::new(sandbox)?;
-            let arguments = (reader.read(activity)?, sandbox.ctx.json_parse(channel.as_str())?);
+            let parse = |json: &str| sandbox.ctx.json_parse(json);
+            let arguments = (reader.read(activity)?, parse(channel)?, parse(message)?);
             let returned: Value = sandbox.load()?.call(arguments)?;
             if let Some(wrong) = not_an_activity(&returned) {
                 return Err(Failure::Refused(format!("`transform` returned {wrong}")));

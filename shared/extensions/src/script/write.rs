@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use doorstep_core::{activity::Fields, limits, text::one_line};
+use doorstep_core::{activity::Fields, json, limits, text::one_line};
 use rquickjs::{Coerced, Object, Value, atom::PredefinedAtom, function::This};
 use serde_json::value::RawValue;
 
@@ -130,11 +130,11 @@ impl<'a, 'js> Writer<'a, 'js> {
     fn object(&mut self, object: &Object<'js>, source: Option<&'a str>, was: Option<&'a str>) -> Result<bool, Failure> {
         let is_object = |text: &&str| text.starts_with('{');
         let source = source.filter(is_object);
-        let mut old: Fields = serde_json::from_str(source.unwrap_or("{}"))?;
+        let mut old = json::fields(source.unwrap_or("{}"))?;
         let published = old.len();
         // A merge of two objects bears the mark of the last, and may have keys of the one whose place it takes.
         if let Some(replaced) = was.filter(is_object).filter(|was| Some(*was) != source) {
-            for (key, raw) in serde_json::from_str::<Fields>(replaced)? {
+            for (key, raw) in json::fields(replaced)? {
                 old.entry(key).or_insert(raw);
             }
         }

@@ -9,7 +9,7 @@ use axum::{
 use doorstep_core::{
     activity::Activity,
     admin::{self, ChannelTest, ChannelView, ROTATION_OVERLAP},
-    channel::{Channel, MASK, Secret},
+    channel::{Channel, MASK, Scheme, Secret},
     time::Time,
 };
 use serde::{Deserialize, Serialize};
@@ -54,14 +54,21 @@ pub(super) struct ChannelList {
 #[derive(Serialize, ToSchema)]
 pub(super) struct Rotated {
     secret: Secret,
+    /// What receivers verify with, if the secret is an Ed25519 key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    public_key: Option<String>,
     /// Until then the old secret signs too.
     rotating_until: Time,
 }
 
-/// An `sqs` channel sends with the deployment's own AWS role, so it is the operator's to make and to aim.
+/// These send with the deployment's own AWS role, so they are the operator's to make and to aim.
+const AWS_TYPES: [&str; 4] = ["email", "eventbridge", "sns", "sqs"];
+
 fn check_kind(caller: &Caller, kind: &str) -> Result<()> {
-    if caller.tenant.is_some() && kind.trim().eq_ignore_ascii_case("sqs") {
-        return Err(Problem::forbidden("a tenant's key cannot create or change an `sqs` channel"));
+    if caller.tenant.is_some()
+        && let Some(kind) = AWS_TYPES.iter().find(|aws| kind.trim().eq_ignore_ascii_case(aws))
+    {
+        return Err(Problem::forbidden(format!("a tenant's key cannot create or change an `{kind}` channel")));
     }
     Ok(())
 }
@@ -226,17 +233,28 @@ pub async fn test_channel(
     Ok(Json(admin::test_channel(&engine, caller.sees(), &key, sample).await?))
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Rotation {
+    /// For a key of all tenants. A tenant's key can name only its own.
+    tenant: Option<String>,
+    /// That of the old secret by default.
+    #[param(inline)]
+    scheme: Option<Scheme>,
+}
+
 /// Make a new signing secret. The old one also signs for a day
-#[utoipa::path(post, path = "/v1/channels/{id}/rotate-secret", tag = "channels", params(Named, Whose),
+#[utoipa::path(post, path = "/v1/channels/{id}/rotate-secret", tag = "channels", params(Named, Rotation),
     responses((status = 200, description = "The new secret, this once.", body = Rotated)))]
 pub async fn rotate_secret(
     Writer(caller): Writer,
     State(engine): Shared,
     Segments(named): Segments<Named>,
-    Params(whose): Params<Whose>,
+    Params(Rotation { tenant, scheme }): Params<Rotation>,
 ) -> Result<Json<Rotated>> {
-    let rotating_until = engine.now() + ROTATION_OVERLAP;
-    let secret =
-        admin::rotate_secret(&engine, caller.sees(), &caller.channel(whose.tenant.as_deref(), &named.id)?).await?;
-    Ok(Json(Rotated { secret, rotating_until }))
+    let (key, rotating_until) = (caller.channel(tenant.as_deref(), &named.id)?, engine.now() + ROTATION_OVERLAP);
+    let secret = admin::rotate_secret_to(&engine, caller.sees(), &key, scheme).await?;
+    let public_key = admin::channel(&engine, caller.sees(), &key).await?.public_key;
+    Ok(Json(Rotated { secret, public_key, rotating_until }))
 }

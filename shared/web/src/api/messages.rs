@@ -7,10 +7,9 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use doorstep_core::{
-    Engine,
     admin::{self, Prepared, PublishAs},
     limits,
-    message::{Intake, Message},
+    message::{Attributes, Intake, Message},
 };
 use serde::Serialize;
 use serde_json::{Map, Value, value::RawValue};
@@ -39,6 +38,8 @@ pub(super) struct MessageShape {
     channels: Option<Vec<String>>,
     /// Delivered byte for byte.
     activity: Map<String, Value>,
+    /// For rules to match on. A `traceparent` among them goes out as that header.
+    attributes: Option<Map<String, Value>>,
 }
 
 /// The idempotency key.
@@ -54,8 +55,16 @@ enum MessageId {
 #[serde(untagged)]
 #[expect(dead_code)]
 enum Messages {
-    One(MessageShape),
-    Many(Vec<MessageShape>),
+    One(Publishable),
+    Many(Vec<Publishable>),
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+#[expect(dead_code)]
+enum Publishable {
+    Message(Box<MessageShape>),
+    CloudEvent { specversion: String, id: String, source: String, r#type: String },
 }
 
 #[derive(Serialize, ToSchema)]
@@ -96,6 +105,11 @@ pub async fn publish(
     let key = headers.get("idempotency-key").map(|value| value.to_str().ok().filter(|key| !key.is_empty()));
     let key = key.map(|key| key.ok_or_else(|| Problem::bad_request("Idempotency-Key: must be ASCII, and not empty")));
     let (key, whole) = (key.transpose()?, body.json::<&RawValue>()?.get());
+    let trace = &Attributes::of_trace(headers.get("traceparent").and_then(|value| value.to_str().ok())).for_delivery();
+    let prepare = |message, id: Option<&str>| {
+        let prepared = admin::prepare_with(&engine, message, PublishAs { tenant, id }, trace);
+        prepared.map_err(|error| refusal(&caller, message, error))
+    };
     let many = whole.starts_with('[');
     let mut items = Vec::new();
     if many {
@@ -108,11 +122,11 @@ pub async fn publish(
         }
         for (n, message) in list.into_iter().enumerate() {
             let id = key.map(|key| format!("{key}:{n}"));
-            let prepared = prepare(&engine, &caller, message.get(), PublishAs { tenant, id: id.as_deref() });
+            let prepared = prepare(message.get(), id.as_deref());
             items.push(prepared.map_err(|problem| problem.about(&format!("nothing was published; at position {n}")))?);
         }
     } else {
-        items.push(prepare(&engine, &caller, whole, PublishAs { tenant, id: key })?);
+        items.push(prepare(whole, key)?);
     }
 
     let results = admin::publish(&engine, &items).await;
@@ -123,10 +137,6 @@ pub async fn publish(
     }
     let published = if many { Published::Many { items } } else { Published::One(items.remove(0)) };
     Ok((StatusCode::ACCEPTED, Json(published)).into_response())
-}
-
-fn prepare(engine: &Engine, caller: &Caller, message: &str, publish_as: PublishAs) -> Result<Prepared> {
-    admin::prepare(engine, message, publish_as).map_err(|error| refusal(caller, message, error))
 }
 
 /// The engine calls all of these invalid. HTTP has better words for a size, and for another tenant.

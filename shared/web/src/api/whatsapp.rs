@@ -9,6 +9,7 @@ use doorstep_core::{
     Engine, Error,
     admin::{self, Scope},
     ids::{self, ChannelKey},
+    loose,
     message::{Receipt, ReceiptStatus},
 };
 use futures_util::future::join_all;
@@ -54,7 +55,7 @@ async fn secret(engine: &Engine, callback: &Callback, name: &str) -> Result<Opti
     .await
     {
         Ok(channel) if channel.kind == "whatsapp" => {
-            Ok(channel.config.get(name).and_then(Value::as_str).filter(|text| !text.is_empty()).map(Into::into))
+            Ok(channel.config.get(name).and_then(loose::text).filter(|text| !text.is_empty()))
         }
         Ok(_) | Err(Error::NotFound(_)) => Ok(None),
         Err(error) => Err(error.into()),

@@ -152,6 +152,7 @@ fn settings(visitor: &Visitor, channel: &ChannelView) -> Markup {
                 code { (channel.secret) }
                 @if let Some(until) = channel.rotating_until { " The one before signs too, until " (moment(until, visitor.now)) }
             }
+            @if let Some(key) = &channel.public_key { dt { "Public key" } dd { code { (key) } } }
             dt { "Rate limit" } dd { (channel.rate_limit.map_or("none".into(), String::from)) }
             dt { "Tracking" }
             dd {

@@ -59,6 +59,7 @@ pub async fn page(
                         dt { "Channel" } dd { (widgets::channel_name(&visitor, &summary.tenant, &summary.channel)) }
                         @if let Some(rule) = &shown.rule { dt { "Routed by" } dd { "the rule " code { (rule) } } }
                         @if let Some(id) = &shown.provider_id { dt { "Provider's id" } dd { code { (id) } } }
+                        @for (name, value) in &shown.attributes.0 { dt { "Attribute " code { (name) } } dd { code { (value.to_string()) } } }
                         dt { "Attempts" } dd { (summary.attempts) }
                         dt { "Replays" } dd { (summary.replays) }
                         @if let Some(at) = summary.expires_at { dt { "Kept until" } dd { (moment(at, now)) } }

@@ -15,22 +15,22 @@ use crate::{
     workload,
 };
 
-const SMALL: usize = 1024;
-const LARGE: usize = 100 * 1024;
+pub(super) const SMALL: usize = 1024;
+pub(super) const LARGE: usize = 100 * 1024;
 
 #[derive(Clone, Copy)]
-struct Case {
-    manner: Manner,
-    count: usize,
-    bytes: usize,
+pub(super) struct Case {
+    pub manner: Manner,
+    pub count: usize,
+    pub bytes: usize,
 }
 
 #[derive(Clone, Copy)]
-struct Sample {
-    seconds: f64,
-    cpu: f64,
-    peak: f64,
-    requests: usize,
+pub(super) struct Sample {
+    pub seconds: f64,
+    pub cpu: f64,
+    pub peak: f64,
+    pub requests: usize,
 }
 
 /// A row's name and sample, and the names and samples that it is compared with.
@@ -113,8 +113,8 @@ async fn baseline(case: Case, dynoxide: Option<&str>) -> Result<Sample> {
     sample(case, &endpoint, began, child.cpu()? - idle, child.peak()?)
 }
 
-async fn functions(setup: &Setup, case: Case, tracking: &str) -> Result<Sample> {
-    let endpoint = Endpoint::start(case.manner).await?;
+pub(super) async fn functions(setup: &Setup, case: Case, tracking: &str) -> Result<Sample> {
+    let endpoint = Endpoint::over(setup.tls, case.manner).await?;
     let cloud = Cloud::start(&[workload::channel("orders", &endpoint.url, workload::quick_retries(tracking))]).await?;
     let bodies: Vec<_> = (0..case.count).map(|number| workload::message("orders", number, case.bytes)).collect();
     cloud.messaging().produce(&bodies, 10);
@@ -125,8 +125,8 @@ async fn functions(setup: &Setup, case: Case, tracking: &str) -> Result<Sample> 
 }
 
 /// The backlog is there before `dev` starts, so its start counts and publishing does not.
-async fn embedded(setup: &Setup, case: Case) -> Result<Sample> {
-    let endpoint = Endpoint::start(case.manner).await?;
+pub(super) async fn embedded(setup: &Setup, case: Case) -> Result<Sample> {
+    let endpoint = Endpoint::over(setup.tls, case.manner).await?;
     let directory =
         Directory::with(&[workload::channel("orders", &endpoint.url, workload::quick_retries("status"))]).await?;
     directory.publish("orders", 0..case.count, case.bytes).await?;

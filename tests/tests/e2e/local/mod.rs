@@ -8,3 +8,4 @@ mod publish;
 mod runaway;
 mod shortage;
 mod stack;
+mod untidy;

@@ -66,12 +66,21 @@ impl Aws {
         self.call("events", &format!("AWSEvents.{action}"), "1.1", input)
     }
 
-    /// Answers XML.
     pub fn sns(&self, action: &str, parameters: &[(&str, &str)]) -> String {
+        self.query("sns", "2010-03-31", action, parameters)
+    }
+
+    /// What LocalStack has kept in place of sending it.
+    pub fn emails(&self) -> Value {
+        serde_json::from_str(&self.send("ses", self.client.get(format!("{}/_aws/ses", self.endpoint))).1).unwrap()
+    }
+
+    /// Answers XML.
+    pub fn query(&self, service: &str, version: &str, action: &str, parameters: &[(&str, &str)]) -> String {
         let mut form = Url::parse(&self.endpoint).unwrap();
-        form.query_pairs_mut().extend_pairs([("Action", action), ("Version", "2010-03-31")]).extend_pairs(parameters);
+        form.query_pairs_mut().extend_pairs([("Action", action), ("Version", version)]).extend_pairs(parameters);
         let request = self.client.post(&self.endpoint).header("content-type", "application/x-www-form-urlencoded");
-        self.send("sns", request.body(form.query().unwrap().to_string())).1
+        self.send(service, request.body(form.query().unwrap().to_string())).1
     }
 
     /// The function's answer, or its error.

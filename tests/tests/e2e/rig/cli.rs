@@ -68,6 +68,12 @@ impl Cli {
         command
     }
 
+    /// Its standard error, when its output goes to a pipe whose reader has gone.
+    pub fn errors_with_no_reader(&self, arguments: &str) -> String {
+        let (_, writer) = std::io::pipe().unwrap();
+        String::from_utf8(self.command(arguments).stdout(writer).output().unwrap().stderr).unwrap()
+    }
+
     pub fn start(&self, arguments: &str) -> Process {
         Process::start(self.command(arguments))
     }

@@ -61,6 +61,9 @@ impl Stack {
             "--parameter=SourceEventBusName=default".into(),
             format!("--parameter=SourceEventPattern={}", json!({"source": [SOURCE]})),
             format!("--parameter=AllowedQueues={}", Aws::arn("sqs", "customer-*")),
+            format!("--parameter=AllowedTopics={}", Aws::arn("sns", "customer-*")),
+            format!("--parameter=AllowedEventBuses={}", Aws::arn("events", "event-bus/customer-*")),
+            format!("--parameter=AllowedSenders={}", Aws::arn("ses", "identity/shop.test")),
             "--parameter=VisibilityTimeoutSeconds=20".into(),
         ];
         Self::deploy("released", &arguments)

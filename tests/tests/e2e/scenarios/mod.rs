@@ -28,8 +28,11 @@ mod gates;
 mod middleware;
 mod payloads;
 mod routing;
+mod sources;
 
 use serde_json::{Value, json};
+
+pub const TRACE: &str = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
 
 /// Channel settings for that many attempts, a second apart, with no breaker to come between.
 pub fn attempts(max_attempts: u32) -> Value {

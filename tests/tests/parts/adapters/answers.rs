@@ -109,15 +109,7 @@ async fn an_odd_answer_is_judged_by_its_status_or_retried() {
         (b"HTTP/1.1 2", retried("connection closed before an answer")),
         (b"", retried("connection closed before an answer")),
     ] {
-        let answer = bytes.to_vec();
-        let endpoint = Endpoint::scripted(move |mut peer| {
-            let answer = answer.clone();
-            async move {
-                peer.read().await;
-                peer.write(answer).await;
-            }
-        })
-        .await;
+        let endpoint = Endpoint::once(bytes).await;
         let start = String::from_utf8_lossy(&bytes[..bytes.len().min(40)]);
         assert_eq!(Sender::new().send(&webhook(endpoint.url("/"))).await.outcome, outcome, "{start}");
         assert_eq!(endpoint.connections(), 1);

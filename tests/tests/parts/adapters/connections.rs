@@ -1,14 +1,11 @@
-//! Reuse of connections. One that died while idle costs no attempt; a request that was taken is not repeated.
-
-use std::time::Duration;
+//! Reuse of connections. One that died while idle costs no attempt; a request that may have arrived is never sent again
+//! within its attempt.
 
 use doorstep_adapters::IDLE_CONNECTIONS;
 use doorstep_core::decide::Outcome;
+use futures_util::future::join_all;
 use serde_json::json;
-use tokio::{
-    io::AsyncWriteExt,
-    net::{TcpSocket, TcpStream},
-};
+use tokio::net::{TcpSocket, TcpStream};
 
 use super::{endpoint::*, sender::*};
 
@@ -36,7 +33,7 @@ async fn small_answers_keep_their_connection() {
         (reply(503, &"a".repeat(30_000)), 1),
         (chunked, 1),
         (reply_with(200, "connection: close", "ok"), 3),
-        (reply(200, &"a".repeat(100_000)), 3),
+        (reply(200, &"a".repeat(2_000_000)), 3),
         (reply(200, "ok") + "more than it declared", 3),
     ] {
         let (endpoint, sender) = (Endpoint::always(answer.clone()).await, Sender::new());
@@ -71,65 +68,68 @@ async fn a_connection_closed_while_idle_costs_no_attempt() {
 
 /// What a frozen process finds: no close arrived, and the first bytes that it sends bring a reset.
 #[tokio::test]
-async fn a_connection_forgotten_while_idle_costs_no_attempt() {
+async fn a_reused_connection_that_breaks_is_an_attempt_and_is_not_repeated() {
     let forgotten = async |peer: Peer| {
         peer.knock().await;
         peer.reset();
     };
-    assert_eq!(second_send(forgotten).await, (SENT, 2, 2));
-}
+    assert_eq!(second_send(forgotten).await, (stale("connection reset"), 1, 1));
 
-#[tokio::test]
-async fn a_close_that_crosses_the_request_costs_no_attempt() {
-    let crossing = async |mut peer: Peer| {
-        peer.knock().await;
-        peer.stream.shutdown().await.unwrap();
+    let reads_then_resets = async |mut peer: Peer| {
+        peer.read().await;
+        peer.reset();
     };
-    assert_eq!(second_send(crossing).await, (SENT, 2, 2));
-}
+    assert_eq!(second_send(reads_then_resets).await, (stale("connection reset"), 1, 2));
 
-#[tokio::test]
-async fn a_request_that_was_read_on_a_pooled_connection_is_not_repeated() {
     let hangs_up = async |mut peer: Peer| drop(peer.read().await);
-    assert_eq!(second_send(hangs_up).await, (retried("connection closed before an answer"), 1, 2));
-
-    let begins_to_answer = async |mut peer: Peer| {
-        peer.read().await;
-        peer.write("HTTP/1.1 2").await;
-        peer.reset();
-    };
-    assert_eq!(second_send(begins_to_answer).await, (retried("connection reset"), 1, 2));
-
-    let works_then_resets = async |mut peer: Peer| {
-        peer.read().await;
-        tokio::time::sleep(Duration::from_millis(1500)).await;
-        peer.reset();
-    };
-    assert_eq!(second_send(works_then_resets).await, (retried("connection reset"), 1, 2));
+    assert_eq!(second_send(hangs_up).await, (stale("connection closed before an answer"), 1, 2));
 }
 
 #[tokio::test]
-async fn a_reset_on_a_new_connection_is_final() {
+async fn after_one_dead_connection_its_siblings_are_not_tried() {
     let endpoint = Endpoint::scripted(async |mut peer| {
-        if peer.number == 0 {
-            peer.answer_one().await;
-        }
+        peer.answer_one().await;
         peer.knock().await;
         peer.reset();
     })
     .await;
     let (sender, channel) = (Sender::new(), webhook(endpoint.url("/")));
-    for (outcome, connections) in [(SENT, 1), (retried("connection reset"), 2), (retried("connection reset"), 3)] {
-        assert_eq!((sender.send(&channel).await.outcome, endpoint.connections()), (outcome, connections));
-    }
+    join_all((0..5).map(|_| sender.send(&channel))).await;
+    assert_eq!(sender.send(&channel).await.outcome, stale("connection reset"));
+    assert_eq!(sender.send(&channel).await.outcome, SENT);
 }
 
 #[tokio::test]
-async fn a_channel_with_one_attempt_never_uses_a_pooled_connection() {
+async fn a_reset_on_a_new_connection_is_the_endpoints_failure() {
+    let endpoint = Endpoint::scripted(async |mut peer| {
+        peer.read().await;
+        peer.reset();
+    })
+    .await;
+    assert_eq!(Sender::new().send(&webhook(endpoint.url("/"))).await.outcome, retried("connection reset"));
+    assert_eq!(endpoint.requests().len(), 1);
+}
+
+#[tokio::test]
+async fn a_last_attempt_has_a_new_connection() {
+    let (endpoint, mut sender) = (Endpoint::always(reply(200, "")).await, Sender::new());
+    for (attempt, max_attempts, connections) in [(1, 3, 1), (2, 3, 1), (3, 3, 2), (3, 3, 3), (1, 1, 4), (1, 3, 4)] {
+        sender.about.attempt = attempt;
+        let channel = with_policy(webhook(endpoint.url("/")), json!({"max_attempts": max_attempts}));
+        assert_eq!((sender.send(&channel).await.outcome, endpoint.connections()), (SENT, connections));
+    }
+    endpoint.until_open(1).await;
+}
+
+#[tokio::test]
+async fn idle_connections_are_bounded_however_many_each_host_had() {
     let (endpoint, sender) = (Endpoint::always(reply(200, "")).await, Sender::new());
-    sender.send(&webhook(endpoint.url("/"))).await;
-    let once = with_policy(webhook(endpoint.url("/")), json!({"max_attempts": 1}));
-    assert_eq!((sender.send(&once).await.outcome, endpoint.connections()), (SENT, 2));
+    for host in 0..20 {
+        let channel = webhook(format!("http://host-{host}.test:{}", endpoint.address.port()));
+        assert!(join_all((0..70).map(|_| sender.send(&channel))).await.iter().all(|answer| answer.outcome == SENT));
+        endpoint.until_open(IDLE_CONNECTIONS).await;
+    }
+    assert!(endpoint.connections() > 2 * IDLE_CONNECTIONS);
 }
 
 #[tokio::test]
@@ -148,7 +148,7 @@ async fn idle_connections_are_bounded_over_all_hosts() {
 async fn a_dead_address_gives_way_to_the_next() {
     let endpoint = Endpoint::always(reply_with(200, "connection: close", "")).await;
     let (sender, port) = (Sender::new(), endpoint.address.port());
-    let channel = webhook(format!("http://shop.test:{port}"));
+    let channel = with_policy(webhook(format!("http://shop.test:{port}")), json!({"timeout_ms": 4000}));
     let other = TcpSocket::new_v4().unwrap();
     other.bind(([127, 0, 0, 2], port).into()).unwrap();
     sender.resolves_next(&["127.0.0.2", "127.0.0.1"]);

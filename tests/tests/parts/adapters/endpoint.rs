@@ -22,12 +22,19 @@ pub struct Received {
     pub method: String,
     pub path: String,
     pub headers: HeaderMap,
+    /// The request line and the headers, as they came.
+    pub head: String,
     pub body: String,
 }
 
 impl Received {
     pub fn header(&self, name: &str) -> &str {
         self.headers.get(name).map_or("", |value| value.to_str().unwrap())
+    }
+
+    pub fn form(&self) -> Value {
+        let url = reqwest::Url::parse(&format!("http://form.test/?{}", self.body)).unwrap();
+        url.query_pairs().collect()
     }
 
     pub fn json(&self) -> Value {
@@ -63,11 +70,17 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Peer<S> {
         let fields = lines[1..].iter().filter_map(|line| line.split_once(':'));
         let headers: HeaderMap =
             fields.map(|(name, value)| (name.parse::<HeaderName>().unwrap(), value.trim().parse().unwrap())).collect();
-        let mut body = vec![0; headers["content-length"].to_str().unwrap().parse().unwrap()];
+        let mut body =
+            vec![0; headers.get("content-length").map_or(0, |length| length.to_str().unwrap().parse().unwrap())];
         reader.read_exact(&mut body).await.ok()?;
         let mut start = lines[0].split(' ').map(String::from);
-        let received =
-            Received { method: start.next()?, path: start.next()?, headers, body: String::from_utf8(body).unwrap() };
+        let received = Received {
+            method: start.next()?,
+            path: start.next()?,
+            headers,
+            head: lines.concat(),
+            body: String::from_utf8(body).unwrap(),
+        };
         self.log.requests.lock().unwrap().push(received.clone());
         Some(received)
     }
@@ -148,6 +161,19 @@ impl Endpoint {
 
     pub async fn always(answer: String) -> Self {
         Self::answering(move |_| answer.clone()).await
+    }
+
+    /// Answers one request on each connection with these bytes, and hangs up.
+    pub async fn once(bytes: impl Into<Vec<u8>>) -> Self {
+        let bytes = bytes.into();
+        Self::scripted(move |mut peer| {
+            let bytes = bytes.clone();
+            async move {
+                peer.read().await;
+                peer.write(bytes).await;
+            }
+        })
+        .await
     }
 
     pub fn url(&self, path: &str) -> String {

@@ -103,12 +103,18 @@ async fn every_url_of_every_adapter_is_guarded_on_save_and_on_send() {
     for (url, literal) in [(endpoint.url(""), true), (by_name.clone(), false)] {
         let oauth2 = json!({"token_url": url, "client_id": "a", "client_secret": "b"});
         let whatsapp = json!({"base_url": url, "access_token": "a", "phone_number_id": 1, "to": "+16505551234"});
+        let sms =
+            json!({"base_url": url, "account_sid": "AC1", "auth_token": "a", "from": "Shop", "to": "+16505551234"});
         for (key, channel) in [
             ("config.url", webhook(&url)),
             ("config.oauth2.token_url", channel("webhook", json!({"url": by_name, "oauth2": oauth2}))),
             ("config.url", channel("slack", json!({"url": url}))),
             ("config.base_url", channel("slack", json!({"base_url": url, "token": "a", "channel": "b"}))),
             ("config.base_url", channel("whatsapp", whatsapp)),
+            ("config.url", channel("discord", json!({"url": url}))),
+            ("config.url", channel("teams", json!({"url": url}))),
+            ("config.base_url", channel("telegram", json!({"base_url": url, "token": "1:a", "chat_id": 1}))),
+            ("config.base_url", channel("sms", sms)),
         ] {
             assert_eq!(sender.adapters.check(&channel).err().map(|fault| fault.key), literal.then(|| key.into()));
             let outcome = sender.send(&channel).await.outcome;

@@ -1,24 +1,39 @@
-//! The channels in the adapters' pages of the manual can be saved.
+//! Each type of channel has a page in the manual, and the channels on it can be saved.
 
-use doorstep_core::{config::Config, ports::Destinations};
+use doorstep_core::{CHANNEL_TYPES, config::Config, ports::Destinations};
+use serde_json::json;
 
 use super::sender::*;
 
 #[test]
 fn the_examples_are_sound() {
-    let sender = Sender::with(&[("DOORSTEP_ALLOWED_QUEUES", "arn:aws:sqs:eu-west-1:111122223333:billing-*")]);
-    for page in [
-        include_str!("../../../../docs/adapters/slack.md"),
-        include_str!("../../../../docs/adapters/sqs.md"),
-        include_str!("../../../../docs/adapters/webhook.md"),
-        include_str!("../../../../docs/adapters/whatsapp.md"),
-    ] {
+    let sender = Sender::with(&[
+        ("DOORSTEP_ALLOWED_QUEUES", "arn:aws:sqs:eu-west-1:111122223333:billing-*"),
+        ("DOORSTEP_ALLOWED_TOPICS", "arn:aws:sns:eu-west-1:111122223333:billing-*"),
+        ("DOORSTEP_ALLOWED_EVENT_BUSES", "arn:aws:events:eu-west-1:111122223333:event-bus/billing"),
+        ("DOORSTEP_ALLOWED_SENDERS", "arn:aws:ses:eu-west-1:111122223333:identity/example.com"),
+    ]);
+    let own = rcgen::generate_simple_self_signed([]).unwrap();
+    let variables = |name: &str| match name {
+        "CLIENT_CERT" | "BANK_CA" => Some(own.cert.pem()),
+        "CLIENT_KEY" => Some(own.signing_key.serialize_pem()),
+        _ => Some("1:set".into()),
+    };
+    for kind in CHANNEL_TYPES {
+        let page =
+            std::fs::read_to_string(format!("{}/../docs/adapters/{kind}.md", env!("CARGO_MANIFEST_DIR"))).unwrap();
         let files = page.split("```").filter_map(|block| block.strip_prefix("yaml"));
-        let channels: Vec<_> =
-            files.flat_map(|file| Config::parse(file, None, &|_| Some("set".into())).unwrap().channels).collect();
-        assert!(!channels.is_empty());
+        let channels: Vec<_> = files.flat_map(|file| Config::parse(file, None, &variables).unwrap().channels).collect();
+        assert!(channels.iter().any(|channel| channel.kind == kind), "{kind}");
         for channel in &channels {
             assert_eq!(sender.adapters.check(channel), Ok(()), "{channel:?}");
         }
     }
+}
+
+#[test]
+fn core_knows_which_types_are_ours() {
+    assert!(
+        Sender::new().refusal(&channel("fax", json!({}))).ends_with(&format!("one of {}", CHANNEL_TYPES.join(", ")))
+    );
 }

@@ -15,6 +15,8 @@ use serde_json::{Value, json};
 
 use super::{endpoint::*, sender::*};
 
+const REFUSED: &str = "HTTP 401: the OAuth token was refused, so the next attempt has a new one";
+
 /// Issues `access-1`, `access-2` and so on.
 pub async fn issuer(expires_in: Value) -> Endpoint {
     let issued = AtomicUsize::new(0);
@@ -79,17 +81,53 @@ async fn a_revoked_token_is_renewed_once_for_everyone() {
         |request: &Received| reply(if request.header("authorization").ends_with("-1") { 401 } else { 200 }, "");
     let (endpoint, issuer, sender) = (Endpoint::answering(revoking).await, issuer(Value::Null).await, Sender::new());
     let channel = protected(&endpoint, &issuer);
-    assert!(join_all((0..20).map(|_| sender.send(&channel))).await.iter().all(|answer| answer.outcome == SENT));
-    assert_eq!(issuer.requests().len(), 2);
+    for outcome in [stale(REFUSED), SENT] {
+        assert!(join_all((0..20).map(|_| sender.send(&channel))).await.iter().all(|answer| answer.outcome == outcome));
+    }
+    assert_eq!((issuer.requests().len(), endpoint.requests().len()), (2, 40));
 }
 
 #[tokio::test]
 async fn a_second_401_is_final_and_shows_no_token() {
     let endpoint = Endpoint::answering(|request| reply(401, &format!("bad {}", request.header("authorization")))).await;
-    let issuer = issuer(json!(60)).await;
-    let answer = Sender::new().send(&protected(&endpoint, &issuer)).await;
+    let (issuer, mut sender) = (issuer(json!(60)).await, Sender::new());
+    sender.about.last_error = sender.send(&protected(&endpoint, &issuer)).await.outcome.error();
+    let answer = sender.send(&protected(&endpoint, &issuer)).await;
     assert_eq!((answer.outcome, answer.excerpt.unwrap().as_str()), (rejected("HTTP 401"), "bad Bearer ***"));
     assert_eq!((issuer.requests().len(), endpoint.requests().len()), (2, 2));
+}
+
+#[tokio::test]
+async fn a_last_attempt_takes_no_old_token() {
+    let (endpoint, issuer, mut sender) =
+        (Endpoint::always(reply(200, "")).await, issuer(json!(600)).await, Sender::new());
+    let channel = protected(&endpoint, &issuer);
+    for (attempt, seconds_later, token) in
+        [(1, 0, "access-1"), (4, 60, "access-1"), (5, 0, "access-2"), (5, 1, "access-2")]
+    {
+        (sender.about.attempt, sender.now) = (attempt, sender.now + Duration::from_secs(seconds_later));
+        sender.send(&channel).await;
+        assert_eq!(endpoint.last().header("authorization"), format!("Bearer {token}"));
+    }
+}
+
+#[tokio::test]
+async fn a_token_is_found_in_what_providers_really_answer() {
+    let endpoint = Endpoint::always(reply(200, "")).await;
+    for body in [
+        r#"{"access_token":"t0k","token_type":"BearerToken","expires_in":"1799"}"#,
+        r#"{"access_token":"t0k","token_type":"JWT","expires_in":3599.0,"scope":["a"]}"#,
+        r#"{"accessToken":"t0k","tokenType":"Bearer","expiresIn":0}"#,
+        r#"{"token":"Bearer t0k","token_type":null,"name":"\ud83d"}"#,
+        "\u{FEFF}{\"access_token\":\"t0k\"}\r\n",
+        "access_token=t0k&scope=repo&token_type=bearer",
+    ] {
+        let (issuer, sender) = (Endpoint::always(reply(200, body)).await, Sender::new());
+        for _ in 0..2 {
+            assert_eq!(sender.send(&protected(&endpoint, &issuer)).await.outcome, SENT, "{body}");
+        }
+        assert_eq!((endpoint.last().header("authorization"), issuer.requests().len()), ("Bearer t0k", 1), "{body}");
+    }
 }
 
 #[tokio::test]
@@ -100,7 +138,7 @@ async fn a_failed_fetch_is_shared_but_not_remembered() {
         (reply(401, r#"{"error":"invalid_client","got":"s3cret +é"}"#), rejected("OAuth token: HTTP 401")),
         (reply(410, ""), rejected("OAuth token: HTTP 410")),
         (reply(503, ""), retried("OAuth token: HTTP 503")),
-        (reply(200, "access_token=s3cret"), retried(no_token)),
+        (reply(200, "<p>s3cret</p>"), retried(no_token)),
         (reply(200, r#"{"access_token":"s3cret\r\nx: y"}"#), retried(no_token)),
         (reply(200, r#"{"access_token":"s3cret","token_type":"mac"}"#), retried(no_token)),
     ] {

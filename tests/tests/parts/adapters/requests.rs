@@ -132,7 +132,6 @@ fn a_bad_config_is_refused_by_its_key() {
         let refusal = sender.refusal(&channel("webhook", json!({"url": url, "headers": {name: "1"}})));
         assert_eq!(refusal, format!("config.headers.{name}: is a header that a channel may not set"));
     }
-    assert!(sender.refusal(&channel("smoke", json!({}))).ends_with("use one of slack, sqs, webhook, whatsapp"));
 }
 
 #[test]

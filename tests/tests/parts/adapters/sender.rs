@@ -16,13 +16,14 @@ use doorstep_core::{
     decide::{Answer, Outcome, Trouble},
     ids::DeliveryId,
     policy::PolicyKeys,
-    ports::{Destinations, Request},
+    ports::{About, Destinations, Request},
     time::Time,
 };
 use serde_json::{Value, json};
 
 pub const SECRET: &str = "whsec_MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3ODlhYmNkZWY=";
 pub const ID: &str = "dlv_0123456789abcdef0123456789abcdef";
+pub const TRACE: &str = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
 pub const SENT: Outcome = Outcome::Accepted { provider_id: None };
 
 /// Gives its scripted answers in turn, and 127.0.0.1 after them. An empty answer is a failure.
@@ -49,10 +50,11 @@ pub struct Sender {
     pub adapters: Adapters,
     pub names: Arc<Names>,
     pub now: Time,
+    pub about: About,
 }
 
 pub fn no_aws() -> AwsConfig {
-    Arc::new(|| panic!("only an sqs channel that sends may load the AWS configuration"))
+    Arc::new(|| panic!("only a channel that sends to AWS may load the AWS configuration"))
 }
 
 impl Sender {
@@ -68,7 +70,7 @@ impl Sender {
         let lookup = |name: &str| variables.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string());
         let names = Arc::<Names>::default();
         let adapters = Adapters::with_resolver(&lookup, default, aws, names.clone())?;
-        Ok(Self { adapters, names, now: Time(0) + UNIX_EPOCH.elapsed().unwrap() })
+        Ok(Self { adapters, names, now: Time(0) + UNIX_EPOCH.elapsed().unwrap(), about: About::default() })
     }
 
     pub fn resolves_next(&self, addresses: &[&str]) {
@@ -95,7 +97,10 @@ impl Sender {
         let (id, activity) = (&DeliveryId(ID.into()), &Activity::parse(activity).unwrap());
         let policy = &channel.retry_policy.over(&PolicyKeys::default());
         let request = Request { id, channel, activity, policy, timeout: policy.timeout(), now: self.now };
-        let sent = tokio::time::timeout(policy.timeout() + Duration::from_secs(20), self.adapters.send(request));
+        let sent = tokio::time::timeout(
+            policy.timeout() + Duration::from_secs(20),
+            self.adapters.send_with(request, &self.about),
+        );
         sent.await.expect("the send ends")
     }
 }
@@ -114,6 +119,18 @@ pub fn with_policy(channel: Channel, policy: Value) -> Channel {
 
 pub fn retried(why: &str) -> Outcome {
     Outcome::unavailable(why, Trouble::Endpoint)
+}
+
+pub fn stale(why: &str) -> Outcome {
+    Outcome::unavailable(why, Trouble::Stale)
+}
+
+pub fn throttled(why: &str, seconds: Option<f64>) -> Outcome {
+    Outcome::Unavailable {
+        why: why.into(),
+        retry_after: seconds.map(Duration::from_secs_f64),
+        trouble: Trouble::Throttled,
+    }
 }
 
 pub fn rejected(why: &str) -> Outcome {

@@ -1,9 +1,10 @@
-//! A process that runs out of descriptors blames itself, unless the endpoint may already have had a request.
+//! A process that runs out of descriptors blames itself.
 
 use std::{fs::File, process::Command};
 
 use doorstep_adapters::{Adapters, DefaultTargets, DescriptorBudget, IDLE_CONNECTIONS, request_limit};
 use doorstep_core::decide::{Outcome, Trouble};
+use futures_util::{StreamExt, stream};
 use serde_json::json;
 
 use super::{endpoint::*, oauth, sender::*, sqs};
@@ -11,15 +12,17 @@ use crate::steps;
 
 const NO_FILES: &str = "Doorstep reached its own limit on open files";
 
-/// Runs the calling test again in a process of its own, with a soft limit of 100 descriptors and a hard one of 256.
+/// Runs the calling test again in a process of its own, with a soft limit of 100 descriptors and that hard one.
 /// True in that process.
-fn in_a_small_process() -> bool {
+fn in_a_process_of(descriptors: usize) -> bool {
     const MARK: &str = "DOORSTEP_TEST_SMALL_PROCESS";
     if std::env::var_os(MARK).is_some() {
         return true;
     }
     let mut command = Command::new("sh");
-    command.args(["-c", r#"ulimit -Sn 100 && ulimit -Hn 256 && exec "$0" --exact "$1""#]).env(MARK, "1");
+    command
+        .args(["-c", &format!(r#"ulimit -Sn 100 && ulimit -Hn {descriptors} && exec "$0" --exact "$1""#)])
+        .env(MARK, "1");
     let ran =
         command.arg(std::env::current_exe().unwrap()).arg(std::thread::current().name().unwrap()).output().unwrap();
     let said = String::from_utf8_lossy(&ran.stdout);
@@ -33,15 +36,6 @@ fn every_descriptor() -> Vec<File> {
 
 fn local(why: &str) -> Outcome {
     Outcome::unavailable(why, Trouble::Local)
-}
-
-/// After `good` more lookups, each fails for want of a descriptor.
-fn lookups_fail_after(sender: &Sender, good: usize) {
-    *sender.names.good_lookups.lock().unwrap() = Some(good);
-}
-
-fn by_name(endpoint: &Endpoint) -> String {
-    format!("http://shop.test:{}/", endpoint.address.port())
 }
 
 #[test]
@@ -60,7 +54,7 @@ fn the_budget_fits_the_limit() {
 
 #[tokio::test]
 async fn the_soft_limit_is_raised_and_idle_connections_shrink_with_the_hard_one() {
-    if !in_a_small_process() {
+    if !in_a_process_of(256) {
         return;
     }
     assert_eq!(request_limit(), 36);
@@ -75,7 +69,7 @@ async fn the_soft_limit_is_raised_and_idle_connections_shrink_with_the_hard_one(
 
 #[tokio::test]
 async fn a_request_that_finds_no_descriptor_is_our_trouble() {
-    if !in_a_small_process() {
+    if !in_a_process_of(256) {
         return;
     }
     let (endpoint, issuer) = (Endpoint::always(reply(200, "{}")).await, oauth::issuer(json!(60)).await);
@@ -101,7 +95,7 @@ async fn a_request_that_finds_no_descriptor_is_our_trouble() {
 
 #[tokio::test]
 async fn a_script_that_finds_no_descriptor_is_our_trouble() {
-    if !in_a_small_process() {
+    if !in_a_process_of(256) {
         return;
     }
     let (registry, chain) =
@@ -115,34 +109,22 @@ async fn a_script_that_finds_no_descriptor_is_our_trouble() {
 }
 
 #[tokio::test]
-async fn a_shortage_after_a_request_on_a_dead_connection_uses_the_attempt() {
-    let endpoint = Endpoint::scripted(async |mut peer| {
-        peer.answer_one().await;
-        peer.knock().await;
-        peer.reset();
-    })
-    .await;
-    let (sender, channel) = (Sender::new(), webhook(by_name(&endpoint)));
-    lookups_fail_after(&sender, 1);
-    assert_eq!(sender.send(&channel).await.outcome, SENT);
-    assert_eq!(sender.send(&channel).await.outcome, retried(NO_FILES));
+async fn a_lookup_that_finds_no_descriptor_is_our_trouble() {
+    let (endpoint, sender) = (Endpoint::always(reply(200, "")).await, Sender::new());
+    *sender.names.good_lookups.lock().unwrap() = Some(0);
+    let channel = webhook(format!("http://shop.test:{}/", endpoint.address.port()));
     assert_eq!(sender.send(&channel).await.outcome, local(NO_FILES));
 }
 
+/// The endpoint's side of each connection counts against the limit too.
 #[tokio::test]
-async fn a_shortage_after_a_refused_token_uses_the_attempt() {
-    let closing = |status, body| Endpoint::always(reply_with(status, "connection: close", body));
-    let (endpoint, issuer) = (closing(401, "").await, closing(200, r#"{"access_token":"a"}"#).await);
-    let mut channel = oauth::protected(&endpoint, &issuer);
-    channel.config["url"] = by_name(&endpoint).into();
-    channel.config["oauth2"]["token_url"] = by_name(&issuer).into();
-    // An attempt looks up the issuer, the endpoint, the issuer again and the endpoint again.
-    let of_token = format!("OAuth token: {NO_FILES}");
-    for (good, outcome) in
-        [local(&of_token), local(NO_FILES), retried(&of_token), retried(NO_FILES)].into_iter().enumerate()
-    {
-        let sender = Sender::new();
-        lookups_fail_after(&sender, good);
-        assert_eq!(sender.send(&channel).await.outcome, outcome, "after {good}");
+async fn two_thousand_origins_fit_in_512_descriptors() {
+    if !in_a_process_of(512) {
+        return;
     }
+    let (endpoint, sender) = (Endpoint::always(reply(200, "")).await, Sender::new());
+    let send = async |host| sender.send(&webhook(format!("http://host-{host}.test:{}", endpoint.address.port()))).await;
+    let answers: Vec<_> = stream::iter(0..2000).map(send).buffer_unordered(32).collect().await;
+    assert_eq!(answers.iter().find(|answer| answer.outcome != SENT), None);
+    assert_eq!(endpoint.connections(), 2000);
 }

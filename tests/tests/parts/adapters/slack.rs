@@ -64,8 +64,7 @@ async fn the_web_api_can_fail_with_a_200() {
             reply_with(429, "retry-after: 30", &error("ratelimited")),
             Outcome::Unavailable { why, retry_after, trouble: Trouble::Throttled },
         ),
-        (reply(200, "<html>xoxb-BOTSECRET"), retried("HTTP 200, but not Slack's `ok`")),
-        (reply(200, ""), retried("HTTP 200, but not Slack's `ok`")),
+        (reply(200, r#"{"ok":false,"error":"No xoxb-BOTSECRET"}"#), rejected("Slack: not ok")),
         (reply(502, "<html>"), retried("HTTP 502")),
     ] {
         let answer = Sender::new().send(&bot(&Endpoint::always(answer).await)).await;
@@ -89,6 +88,16 @@ async fn an_incoming_webhook_fails_with_a_status_and_a_word() {
 }
 
 #[tokio::test]
+async fn any_other_2xx_is_sent() {
+    for body in [r#"{"success":true}"#, "OK", "", "accepted", "<html>", r#"{"error":null}"#] {
+        let server = Endpoint::always(reply(200, body)).await;
+        for channel in [hook(&server), bot(&server)] {
+            assert_eq!(Sender::new().send(&channel).await.outcome, SENT, "{body}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn an_activity_without_text_is_rejected_unsent() {
     let slack = Endpoint::always(reply(200, "ok")).await;
     for activity in ["{}", r#"{"text":" "}"#, r#"{"text":5}"#] {
@@ -105,7 +114,7 @@ fn a_config_names_one_way_to_post() {
         (json!({"token": "a"}), "config.channel: is required"),
         (json!({"url": "https://a.test", "channel": "b"}), "config.channel: is for chat.postMessage"),
         (json!({"token": "a", "channel": "b", "base_url": "https://a.test?x"}), "config.base_url: cannot hold"),
-        (json!({"url": "https://a.test", "markup": "yes"}), "config.markup: must be true or false"),
+        (json!({"url": "https://a.test", "markup": "maybe"}), "config.markup: must be true or false"),
     ] {
         let refusal = Sender::new().refusal(&channel("slack", config));
         assert!(refusal.starts_with(start), "{refusal}");

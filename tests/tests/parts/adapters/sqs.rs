@@ -23,14 +23,18 @@ const VARIABLES: [(&str, &str); 2] = [
 pub const ORDERS: &str = "https://sqs.eu-west-1.amazonaws.com/111122223333/shop-orders";
 
 pub fn sender_to(sqs: &Endpoint) -> Sender {
+    sender_with(sqs, &VARIABLES)
+}
+
+pub fn sender_with(aws: &Endpoint, variables: &[(&str, &str)]) -> Sender {
     let config = SdkConfig::builder()
         .behavior_version(BehaviorVersion::latest())
         .http_client(Builder::new().build_http())
         .region(Region::new("us-east-1"))
-        .endpoint_url(sqs.url(""))
+        .endpoint_url(aws.url(""))
         .credentials_provider(SharedCredentialsProvider::new(Credentials::new("test", "test", None, None, "test")))
         .build();
-    Sender::build(&VARIABLES, DefaultTargets::Public, Arc::new(move || Box::pin(std::future::ready(config.clone()))))
+    Sender::build(variables, DefaultTargets::Public, Arc::new(move || Box::pin(std::future::ready(config.clone()))))
         .unwrap()
 }
 

@@ -1,35 +1,59 @@
-//! TLS, with a private certificate authority.
+//! TLS: private authorities, client certificates and HTTP/2.
 
 use std::sync::Arc;
 
 use doorstep_adapters::DefaultTargets;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use rustls::{ServerConfig, pki_types::PrivatePkcs8KeyDer};
+use doorstep_core::ports::Destinations;
+use futures_util::future::{join_all, select_all};
+use hyper::{
+    body::Incoming,
+    server::conn::{http1, http2},
+    service::service_fn,
+};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use rcgen::{BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::{RootCertStore, ServerConfig, pki_types::PrivatePkcs8KeyDer, server::WebPkiClientVerifier};
+use serde_json::{Value, json};
 use tokio_rustls::TlsAcceptor;
 
 use super::{endpoint::*, sender::*};
 
 type Authority = CertifiedIssuer<'static, KeyPair>;
 
-fn authority(name: &str) -> Authority {
+pub fn authority(name: &str) -> Authority {
     let mut params = CertificateParams::default();
     params.distinguished_name.push(DnType::CommonName, name);
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
 }
 
-#[allow(deprecated, reason = "ring is the provider that Doorstep is built with")]
-fn acceptor(authority: &Authority, last_year: i32) -> TlsAcceptor {
+fn issue(authority: &Authority, last_year: i32) -> (Certificate, KeyPair) {
     let mut params = CertificateParams::new(["shop.test".into(), "127.0.0.1".into()]).unwrap();
     params.not_after = rcgen::date_time_ymd(last_year, 1, 1);
     let key = KeyPair::generate().unwrap();
-    let chain = vec![params.signed_by(&key, authority).unwrap().der().clone()];
-    let config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+    (params.signed_by(&key, authority).unwrap(), key)
+}
+
+/// With `clients`, it asks for a certificate of theirs.
+#[allow(deprecated, reason = "ring is the provider that Doorstep is built with")]
+fn server(certificate: &Certificate, key: &KeyPair, clients: Option<&Authority>) -> ServerConfig {
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let verifier = clients.map_or_else(WebPkiClientVerifier::no_client_auth, |clients| {
+        let mut roots = RootCertStore::empty();
+        roots.add(clients.der().clone()).unwrap();
+        WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build().unwrap()
+    });
+    ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .unwrap()
-        .with_no_client_auth()
-        .with_single_cert(chain, PrivatePkcs8KeyDer::from(key.serialize_der()).into());
-    Arc::new(config.unwrap()).into()
+        .with_client_cert_verifier(verifier)
+        .with_single_cert(vec![certificate.der().clone()], PrivatePkcs8KeyDer::from(key.serialize_der()).into())
+        .unwrap()
+}
+
+pub fn acceptor(authority: &Authority, last_year: i32) -> TlsAcceptor {
+    let (certificate, key) = issue(authority, last_year);
+    Arc::new(server(&certificate, &key, None)).into()
 }
 
 async fn serve(tls: TlsAcceptor) -> Endpoint {
@@ -89,27 +113,127 @@ async fn a_bad_certificate_gets_no_request_and_is_named() {
 }
 
 #[tokio::test]
-async fn a_dead_connection_is_told_from_a_hang_up_under_tls_too() {
-    let ours = authority("ours");
-    let tls = acceptor(&ours, 2100);
-    let endpoint = Endpoint::scripted(move |peer| {
-        let tls = tls.clone();
-        async move {
-            let mut peer = peer.secured(&tls).await.unwrap();
-            peer.answer_one().await;
-            if peer.number == 0 {
-                peer.stream.get_ref().0.peek(&mut [0]).await.unwrap();
-            } else {
-                peer.read().await;
-            }
-        }
+async fn a_certificate_made_with_openssls_defaults_gets_words_that_say_what_to_change() {
+    for (is_ca, names, words) in [
+        (
+            IsCa::Ca(BasicConstraints::Unconstrained),
+            vec!["shop.test".to_string()],
+            "basicConstraints=critical,CA:FALSE",
+        ),
+        (IsCa::ExplicitNoCa, vec![], "subjectAltName"),
+        (IsCa::ExplicitNoCa, vec!["shop.test".to_string()], ""),
+    ] {
+        let (mut params, key) = (CertificateParams::new(names).unwrap(), KeyPair::generate().unwrap());
+        params.is_ca = is_ca;
+        let own = params.self_signed(&key).unwrap();
+        let endpoint = serve(Arc::new(server(&own, &key, None)).into()).await;
+        let sender = Sender::with(&[("DOORSTEP_EXTRA_CA", &own.pem())]);
+        let error = sender.send(&https("shop.test", &endpoint)).await.outcome.error().unwrap_or_default();
+        assert!(error.contains(words) && error.is_empty() == words.is_empty() && !error.contains("Other"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn no_tls_error_shows_a_rust_type() {
+    let (ours, forger) = (authority("ours"), authority("ours"));
+    let (sender, endpoint) =
+        (Sender::with(&[("DOORSTEP_EXTRA_CA", &ours.pem())]), serve(acceptor(&forger, 2100)).await);
+    assert_eq!(
+        sender.send(&https("shop.test", &endpoint)).await.outcome,
+        retried("TLS certificate is not valid: bad signature")
+    );
+    let refuses = Endpoint::scripted(async |mut peer| {
+        peer.knock().await;
+        peer.write([21, 3, 3, 0, 2, 2, 40]).await;
+        std::future::pending().await
     })
     .await;
-    let (sender, channel) = (Sender::with(&[("DOORSTEP_EXTRA_CA", &ours.pem())]), https("shop.test", &endpoint));
-    for outcome in [SENT, SENT, retried("connection closed before an answer")] {
-        assert_eq!(sender.send(&channel).await.outcome, outcome);
+    let why = "TLS failed: the endpoint refused: handshake failure";
+    assert_eq!(sender.send(&https("shop.test", &refuses)).await.outcome, retried(why));
+}
+
+#[tokio::test]
+async fn a_channels_authority_and_certificate_are_its_own() {
+    let (servers, clients, sender) = (authority("servers"), authority("clients"), Sender::new());
+    let ((certificate, key), (ours, our_key)) = (issue(&servers, 2100), issue(&clients, 2100));
+    let endpoint = serve(Arc::new(server(&certificate, &key, Some(&clients))).into()).await;
+    let with = |tls: Value| {
+        channel("webhook", json!({"url": format!("https://shop.test:{}", endpoint.address.port()), "tls": tls}))
+    };
+    let whole = with(
+        json!({"ca": servers.pem(), "cert": ours.pem().replace('\n', " "), "key": our_key.serialize_pem().replace('\n', "\\n")}),
+    );
+    assert_eq!((sender.adapters.check(&whole), sender.send(&whole).await.outcome), (Ok(()), SENT));
+    assert!(!sender.masked(&whole).to_string().contains("BEGIN"));
+
+    let error = async |tls| sender.send(&with(tls)).await.outcome.error().unwrap();
+    assert!(error(Value::Null).await.contains("not from a trusted authority"));
+    assert!(error(json!({"ca": servers.pem()})).await.contains("asks for a client certificate"));
+    assert_eq!(endpoint.requests().len(), 1);
+
+    for (tls, refusal) in [
+        (json!({"cert": ours.pem()}), "config.tls.key: is required"),
+        (json!({"cert": ours.pem(), "key": key.serialize_pem()}), "config.tls.key: does not belong to `cert`"),
+        (json!({"cert": ours.pem(), "key": "key.pem"}), "config.tls.key: must be the PEM text of a private key"),
+        (json!({"ca": "ca.pem"}), "config.tls.ca: found no `-----BEGIN CERTIFICATE-----`"),
+    ] {
+        assert_eq!(sender.refusal(&with(tls)), refusal);
     }
-    assert_eq!((endpoint.connections(), endpoint.requests().len()), (2, 3));
+    assert!(sender.refusal(&channel("webhook", json!({"url": "http://a.test", "tls": {}}))).contains("https://"));
+}
+
+/// Answers with the request's version. `/hang` gets no answer.
+async fn either_version(authority: &Authority) -> Endpoint {
+    let (certificate, key) = issue(authority, 2100);
+    let mut config = server(&certificate, &key, None);
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    let tls = TlsAcceptor::from(Arc::new(config));
+    let answer = service_fn(async |request: hyper::Request<Incoming>| {
+        if request.uri().path() == "/hang" {
+            std::future::pending::<()>().await;
+        }
+        hyper::Response::builder().body(format!("{:?}", request.version()))
+    });
+    Endpoint::scripted(move |peer| {
+        let tls = tls.clone();
+        async move {
+            let Some(Peer { stream, .. }) = peer.secured(&tls).await else { return };
+            let mut http2 = http2::Builder::new(TokioExecutor::new());
+            match stream.get_ref().1.alpn_protocol() {
+                Some(b"h2") => {
+                    http2.max_concurrent_streams(100).serve_connection(TokioIo::new(stream), answer).await.ok()
+                }
+                _ => http1::Builder::new().serve_connection(TokioIo::new(stream), answer).await.ok(),
+            };
+        }
+    })
+    .await
+}
+
+#[tokio::test]
+async fn http_2_is_used_where_it_is_offered() {
+    let ours = authority("ours");
+    let (endpoint, sender) = (either_version(&ours).await, Sender::with(&[("DOORSTEP_EXTRA_CA", &ours.pem())]));
+    let mut channel = https("shop.test", &endpoint);
+    assert_eq!(sender.send(&channel).await.excerpt.unwrap(), "HTTP/2.0");
+    assert!(join_all((0..20).map(|_| sender.send(&channel))).await.iter().all(|answer| answer.outcome == SENT));
+    assert_eq!(endpoint.connections(), 1);
+    channel.config.insert("header_case".into(), "title".into());
+    assert_eq!(sender.send(&channel).await.excerpt.unwrap(), "HTTP/1.1");
+}
+
+#[tokio::test]
+async fn requests_that_hang_do_not_fill_another_channels_http_2_connection() {
+    let ours = authority("ours");
+    let (endpoint, sender) = (either_version(&ours).await, Sender::with(&[("DOORSTEP_EXTRA_CA", &ours.pem())]));
+    let (healthy, hanging) =
+        (https("shop.test", &endpoint), webhook(format!("https://shop.test:{}/hang", endpoint.address.port())));
+    sender.send(&healthy).await;
+    tokio::select! {
+        biased;
+        _ = select_all((0..110).map(|_| Box::pin(sender.send(&hanging)))) => panic!("the healthy channel waited"),
+        answer = sender.send(&healthy) => assert_eq!(answer.outcome, SENT),
+    }
 }
 
 #[test]

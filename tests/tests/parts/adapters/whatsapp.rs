@@ -41,7 +41,7 @@ async fn a_text_is_sent_and_its_id_kept() {
 #[tokio::test]
 async fn the_activity_names_the_recipient_only_if_the_channel_does_not() {
     let activity = r#"{"text":"hi","to":"447700900123"}"#;
-    assert_eq!(message(json!({}), activity).await.unwrap()["to"], "447700900123");
+    assert_eq!(message(json!({}), activity).await.unwrap()["to"], "+447700900123");
     assert_eq!(message(json!({"to": 16505551234u64}), activity).await.unwrap()["to"], "+16505551234");
 }
 
@@ -104,7 +104,7 @@ async fn the_error_code_decides() {
         }
     }
     assert_eq!(outcome(reply(502, "<html>")).await, retried("HTTP 502"));
-    assert_eq!(outcome(reply(200, "[]")).await, retried("HTTP 200, but no message id"));
+    assert_eq!(outcome(reply(200, "[]")).await, SENT);
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn a_bad_config_is_refused_by_its_key() {
         (json!({"phone_number_id": "../me"}), "phone_number_id"),
         (json!({"api_version": "v1/../x"}), "api_version"),
         (json!({"access_token": null}), "access_token"),
-        (json!({"verify_token": 1234}), "verify_token"),
+        (json!({"verify_token": [1234]}), "verify_token"),
         (json!({"to": "ann"}), "to"),
         (json!({"template": {"name": "paid"}}), "template.language"),
         (json!({"template": {"name": "paid", "language": "en", "parameters": [1]}}), "template.parameters"),

@@ -30,7 +30,7 @@ impl<F: Fn(Activity) -> Ran + Send + Sync + 'static> Middleware for Apart<F> {
 }
 
 impl<F: Fn(Activity) -> Ran> Isolated for Apart<F> {
-    fn run(&self, activity: Activity, _: &ChannelInfo, _: &Options, _: Duration) -> Ran {
+    fn run(&self, activity: Activity, _: &ChannelInfo, _: Option<&str>, _: &Options, _: Duration) -> Ran {
         self.0(activity)
     }
 }

@@ -1,5 +1,6 @@
 //! The configuration file for `doorstep apply`: YAML or JSON, with the line of everything in it.
 
+mod variables;
 mod yaml;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,6 +21,7 @@ pub struct Config {
     /// The only tenant that this configuration may touch.
     pub tenant: Option<String>,
     places: Places,
+    warnings: Vec<Fault>,
 }
 
 #[derive(Debug, Default)]
@@ -45,8 +47,8 @@ impl Config {
         if text.len() > limits::CONFIG_FILE_BYTES {
             return Err(Error::Invalid(format!("the file is over the limit of {} bytes", limits::CONFIG_FILE_BYTES)));
         }
-        let yaml::Tree { value, lines, mut faults } = yaml::read(text, variables).map_err(Error::Invalid)?;
-        let mut config = Config { tenant: tenant.map(Into::into), ..Config::default() };
+        let yaml::Tree { value, lines, mut faults, warnings } = yaml::read(text, variables).map_err(Error::Invalid)?;
+        let mut config = Config { tenant: tenant.map(Into::into), warnings, ..Config::default() };
         config.places.lines = lines;
         if value.is_null() {
             return Err(Error::Invalid("the file is empty: it needs `channels`, `rules` or `tenants`".into()));
@@ -109,17 +111,26 @@ impl Config {
         parsed
     }
 
-    /// One line for each fault, such as "line 7: channel `orders`: retry_policy.jitter: must be from 0 to 1".
     pub(crate) fn refusal(&self, faults: Vec<Fault>) -> Error {
-        let mut described: Vec<_> = faults.iter().map(|fault| self.places.describe(fault)).collect();
-        described.sort_by_key(|(line, _)| *line);
-        let lines =
-            described.into_iter().map(|(line, text)| line.map_or(text.clone(), |line| format!("line {line}: {text}")));
-        Error::Invalid(lines.collect::<Vec<_>>().join("\n"))
+        Error::Invalid(self.places.lines_for(&faults).join("\n"))
+    }
+
+    /// What may be a slip, but does not stop the file from being applied.
+    pub fn warnings(&self) -> Vec<String> {
+        self.places.lines_for(&self.warnings)
     }
 }
 
 impl Places {
+    /// One line for each fault, such as "line 7: channel `orders`: retry_policy.jitter: must be from 0 to 1".
+    fn lines_for(&self, faults: &[Fault]) -> Vec<String> {
+        let mut described: Vec<_> = faults.iter().map(|fault| self.describe(fault)).collect();
+        described.sort_by_key(|(line, _)| *line);
+        let numbered =
+            |(line, text): (Option<u64>, String)| line.map_or(text.clone(), |line| format!("line {line}: {text}"));
+        described.into_iter().map(numbered).collect()
+    }
+
     fn describe(&self, fault: &Fault) -> (Option<u64>, String) {
         let mut enclosing =
             std::iter::successors(Some(fault.key.as_str()), |path| Some(&path[..path.rfind(['.', '['])?]));

@@ -7,10 +7,11 @@ use serde::{
     de::{MapAccess, SeqAccess, Visitor},
 };
 use serde_json::Value;
-use serde_saphyr::{Spanned, UserMessageFormatter};
+use serde_saphyr::{Location, Spanned, UserMessageFormatter};
 
+use super::variables;
 use crate::{
-    Fault,
+    CHANNEL_TYPES, Fault, TEXT_STEPS,
     domain::{limits, settings::Variables},
 };
 
@@ -19,9 +20,11 @@ pub(super) struct Tree {
     pub value: Value,
     pub lines: BTreeMap<String, u64>,
     pub faults: Vec<Fault>,
+    pub warnings: Vec<Fault>,
 }
 
 pub(super) fn read(text: &str, variables: Variables) -> Result<Tree, String> {
+    let text = text.trim_start_matches('\u{FEFF}');
     // In proportion to the file, so that a small one which expands without bound is refused early.
     let nodes = limits::CONFIG_FILE_NODES.min(20_000 + 20 * text.len());
     let options = serde_saphyr::options! {
@@ -46,9 +49,9 @@ pub(super) fn read(text: &str, variables: Variables) -> Result<Tree, String> {
         // A place for anchors, as in Compose files. What they hold is read where it is used.
         entries.retain(|(key, _)| !key.value.starts_with("x-"));
     }
-    let mut tree = Tree::default();
-    tree.value = tree.flatten(root.value, "", variables);
-    Ok(tree)
+    let mut reader = Reader { text, variables, tree: Tree::default() };
+    let value = reader.flatten(root, "", Scalars::AsTyped);
+    Ok(Tree { value, ..reader.tree })
 }
 
 fn refusal(error: &serde_saphyr::Error) -> String {
@@ -65,77 +68,109 @@ fn refusal(error: &serde_saphyr::Error) -> String {
     error.location().map_or(cause.into(), |place| format!("line {}: {cause}", place.line()))
 }
 
-impl Tree {
-    fn flatten(&mut self, node: Node, path: &str, variables: Variables) -> Value {
-        match node {
-            // A script's `${…}` is JavaScript.
-            Node::Scalar(Value::String(text)) if !path.ends_with("].source") => {
-                expand(&text, variables).unwrap_or_else(|cause| {
-                    self.faults.push(Fault::new(path, cause));
-                    text
-                })
-            }
-            .into(),
-            Node::Scalar(value) => {
-                if value.is_f64() && value.as_f64().is_some_and(|number| number.abs() >= 2f64.powi(53)) {
-                    self.faults.push(Fault::new(path, "this number would be rounded: put it in quotes"));
-                }
-                value
-            }
-            Node::List(items) => {
-                let items = items.into_iter().enumerate();
-                items
-                    .map(|(n, item)| self.child(format!("{path}[{n}]"), item.referenced.line(), item.value, variables))
-                    .collect()
-            }
-            Node::Map(entries) => entries
-                .into_iter()
-                .filter_map(|(key, node)| {
-                    // YAML reads `{token:abc}` as one key, which an error about an unknown key would then quote.
-                    if matches!(node, Node::Scalar(Value::Null)) && key.value.contains(':') {
-                        self.faults.push(Fault::new(path, "a key has no value: put a space after its colon"));
-                        return None;
-                    }
-                    let path = if path.is_empty() { key.value.clone() } else { format!("{path}.{}", key.value) };
-                    Some((key.value, self.child(path, key.referenced.line(), node, variables)))
-                })
-                .collect(),
-        }
-    }
+/// Whether a plain scalar such as `1.10` is kept as it was typed. Our own settings read a number from text, so there
+/// nothing is lost by that. JSON that is handed on, or compared with an activity, needs its numbers.
+#[derive(Clone, Copy, PartialEq)]
+enum Scalars {
+    AsTyped,
+    AsJson,
+}
 
-    fn child(&mut self, path: String, line: u64, node: Node, variables: Variables) -> Value {
-        let value = self.flatten(node, &path, variables);
-        self.lines.insert(path, line);
-        value
+impl Scalars {
+    /// For the value under `key` of the mapping at `path`, whose `type` or `op` is `kind`.
+    fn under(self, path: &str, key: &str, kind: Option<&str>) -> Self {
+        let among = |kinds: &[&str]| kind.is_none_or(|kind| kinds.iter().any(|known| known.eq_ignore_ascii_case(kind)));
+        let own = match key {
+            _ if path.rsplit_once('[').is_some_and(|(list, _)| list.ends_with(".transformations")) => {
+                among(&TEXT_STEPS)
+            }
+            "config" => among(&CHANNEL_TYPES),
+            "value" if path.starts_with("rules") => among(&["glob", "regex"]),
+            _ => true,
+        };
+        if own { self } else { Self::AsJson }
     }
 }
 
-/// `$${` stands for a literal `${`.
-fn expand(text: &str, variables: Variables) -> Result<String, String> {
-    let (mut done, mut rest) = (String::new(), text);
-    while let Some((before, after)) = rest.split_once("${") {
-        if let Some(before) = before.strip_suffix('$') {
-            done += before;
-            done += "${";
-            rest = after;
-            continue;
+struct Reader<'a> {
+    text: &'a str,
+    variables: Variables<'a>,
+    tree: Tree,
+}
+
+impl Reader<'_> {
+    fn flatten(&mut self, node: Spanned<Node>, path: &str, scalars: Scalars) -> Value {
+        match node.value {
+            // A script's `${…}` is JavaScript.
+            Node::Scalar(Value::String(text)) if !path.ends_with("].source") => self.expand(text, path).into(),
+            Node::Scalar(value @ (Value::Number(_) | Value::Bool(_))) => {
+                let typed = self.typed(&node.defined).filter(|typed| value.to_string().as_str() != *typed);
+                if let Some(typed) = typed.filter(|_| scalars == Scalars::AsTyped) {
+                    return typed.into();
+                }
+                if value.is_f64() && value.as_f64().is_some_and(|number| number.abs() >= 2f64.powi(53)) {
+                    self.tree.faults.push(Fault::new(path, "this number would be rounded: put it in quotes"));
+                }
+                value
+            }
+            Node::Scalar(value) => value,
+            Node::List(items) => {
+                let items = items.into_iter().enumerate();
+                items
+                    .map(|(n, item)| self.child(format!("{path}[{n}]"), item.referenced.line(), item, scalars))
+                    .collect()
+            }
+            Node::Map(entries) => self.mapping(entries, path, scalars),
         }
-        let is_name = |name: &str| !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
-        let (name, after) = after
-            .split_once('}')
-            .filter(|(name, _)| is_name(name))
-            .ok_or("write a variable as ${NAME}, and a literal ${ as $${")?;
-        done += before;
-        done += &variables(name).ok_or_else(|| format!("the environment variable {name} is not set"))?;
-        rest = after;
     }
-    Ok(done + rest)
+
+    fn mapping(&mut self, entries: Vec<(Spanned<String>, Spanned<Node>)>, path: &str, scalars: Scalars) -> Value {
+        let kind = entries.iter().find_map(|(key, node)| match (key.value.as_str(), &node.value) {
+            ("type" | "op", Node::Scalar(Value::String(kind))) => Some(kind.clone()),
+            _ => None,
+        });
+        let read = |(key, node): (Spanned<String>, Spanned<Node>)| {
+            // YAML reads `{token:abc}` as one key, which an error about an unknown key would then quote.
+            if matches!(node.value, Node::Scalar(Value::Null)) && key.value.contains(':') {
+                self.tree.faults.push(Fault::new(path, "a key has no value: put a space after its colon"));
+                return None;
+            }
+            let scalars = scalars.under(path, &key.value, kind.as_deref());
+            let path = if path.is_empty() { key.value.clone() } else { format!("{path}.{}", key.value) };
+            Some((key.value, self.child(path, key.referenced.line(), node, scalars)))
+        };
+        entries.into_iter().filter_map(read).collect()
+    }
+
+    fn child(&mut self, path: String, line: u64, node: Spanned<Node>, scalars: Scalars) -> Value {
+        let value = self.flatten(node, &path, scalars);
+        self.tree.lines.insert(path, line);
+        value
+    }
+
+    fn typed(&self, place: &Location) -> Option<&str> {
+        let (start, length) = (place.span().byte_offset()? as usize, place.span().byte_len()? as usize);
+        self.text.get(start..)?.get(..length)
+    }
+
+    fn expand(&mut self, text: String, path: &str) -> String {
+        match variables::expand(&text, path, self.variables) {
+            Ok(expanded) => {
+                self.tree.warnings.extend(expanded.warnings.into_iter().map(|warning| Fault::new(path, warning)));
+                expanded.text
+            }
+            Err(cause) => {
+                self.tree.faults.push(Fault::new(path, cause));
+                text
+            }
+        }
+    }
 }
 
 enum Node {
     Scalar(Value),
     List(Vec<Spanned<Node>>),
-    Map(Vec<(Spanned<String>, Node)>),
+    Map(Vec<(Spanned<String>, Spanned<Node>)>),
 }
 
 impl<'de> Deserialize<'de> for Node {

@@ -1,15 +1,17 @@
 //! Reading what producers put on the intake queue. Any body gives a message, a receipt, or the reason why not.
 
+mod attributes;
 mod sources;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
+pub use self::attributes::Attributes;
 use crate::domain::{
     activity::{Activity, Fields},
     ids::{self, DeliveryId},
-    limits,
+    json, limits,
     text::one_line,
 };
 
@@ -62,12 +64,17 @@ pub struct Malformed {
 }
 
 pub const NO_ACTIVITY: &str = "the message has no `activity`";
-const KEYS: [&str; 5] = ["id", "tenant", "channel", "channels", "activity"];
+const KEYS: [&str; 6] = ["id", "tenant", "channel", "channels", "activity", "attributes"];
 
 impl Intake {
     pub fn parse(body: &str) -> Result<Intake, Malformed> {
+        Self::read(body).map(|(intake, _)| intake)
+    }
+
+    /// With the attributes that the body itself holds.
+    pub fn read(body: &str) -> Result<(Intake, Attributes), Malformed> {
         let body = body.trim_start_matches('\u{FEFF}');
-        let fields: Fields = serde_json::from_str(body).map_err(|error| {
+        let fields = json::fields(body).map_err(|error| {
             let why = if error.is_data() {
                 "the message must be a JSON object".into()
             } else {
@@ -80,10 +87,8 @@ impl Intake {
         {
             return unwrapped;
         }
-        Self::from_fields(body, &fields).map_err(|why| Malformed {
-            why,
-            id: message_id(&fields).ok().flatten(),
-            tenant: tenant(&fields).ok().flatten(),
+        Self::from_fields(body, &fields).and_then(|intake| Ok((intake, attributes(&fields)?))).map_err(|why| {
+            Malformed { why, id: message_id(&fields).ok().flatten(), tenant: tenant(&fields).ok().flatten() }
         })
     }
 
@@ -91,7 +96,7 @@ impl Intake {
         let Some(activity) = fields.get("activity") else {
             return match fields.get("receipt") {
                 Some(receipt) if fields.keys().all(|key| ["receipt", "tenant", "id"].contains(&key.as_str())) => {
-                    let receipt = serde_json::from_str(receipt.get()).map_err(|error| format!("`receipt`: {error}"))?;
+                    let receipt = json::parse(receipt.get()).map_err(|error| format!("`receipt`: {error}"))?;
                     Ok(Intake::Receipt { tenant: tenant(fields)?, receipt: Receipt::checked(receipt)? })
                 }
                 _ if fields.contains_key("channel")
@@ -119,7 +124,7 @@ impl Intake {
 /// The tenant that may read a body, even one that is no message. `None` if the body does not plainly say: it may be
 /// anyone's.
 pub fn owner(body: &str) -> Option<String> {
-    let fields: Fields = serde_json::from_str(body.trim_start_matches('\u{FEFF}')).ok()?;
+    let fields = json::fields(body.trim_start_matches('\u{FEFF}')).ok()?;
     if let Some(inner) = sources::wrapped(&fields) {
         return owner(&inner);
     }
@@ -134,6 +139,10 @@ impl Message {
 
     /// The body for the intake queue, in its shortest spelling, with the activity's bytes untouched.
     pub fn to_body(&self) -> String {
+        self.to_body_with(&Attributes::default())
+    }
+
+    pub fn to_body_with(&self, attributes: &Attributes) -> String {
         let field = |key: &str, value: serde_json::Value| format!("\"{key}\":{value},");
         let id = self.id.as_deref().map(|id| field("id", id.into()));
         let tenant = self.tenant.as_deref().map(|tenant| field("tenant", tenant.into()));
@@ -142,7 +151,8 @@ impl Message {
             [one] => Some(field("channel", one.as_str().into())),
             many => Some(field("channels", many.into())),
         };
-        let head: String = [id, tenant, channels].into_iter().flatten().collect();
+        let attributes = (!attributes.is_empty()).then(|| field("attributes", serde_json::json!(attributes)));
+        let head: String = [id, tenant, channels, attributes].into_iter().flatten().collect();
         format!("{{{head}\"activity\":{}}}", self.activity.as_str())
     }
 }
@@ -184,6 +194,16 @@ fn tenant(fields: &Fields) -> Result<Option<String>, String> {
     let tenant = string_or_integer("tenant", raw, limits::NAME_BYTES)?;
     ids::check_name(&tenant).map_err(|why| format!("`tenant`: {why}"))?;
     Ok(Some(tenant))
+}
+
+/// In a body without our envelope, the key is the activity's own.
+fn attributes(fields: &Fields) -> Result<Attributes, String> {
+    let Some(raw) = fields.get("activity").and(present(fields, "attributes")) else { return Ok(Attributes::default()) };
+    let plain = |value: &serde_json::Value| !value.is_object() && !value.is_array();
+    let flat =
+        |value: &serde_json::Value| plain(value) || value.as_array().is_some_and(|items| items.iter().all(plain));
+    let given = json::parse(raw.get()).ok().filter(|given: &Attributes| given.0.values().all(flat));
+    given.ok_or_else(|| "`attributes` must be an object of strings, numbers and flags, or of lists of them".into())
 }
 
 // A name that no channel could have is left for the engine to call unknown, so that the other channels get theirs.

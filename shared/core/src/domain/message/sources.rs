@@ -1,21 +1,35 @@
-//! Bodies that other AWS services put on the intake queue: SNS notifications and EventBridge events.
+//! Bodies that are not in our envelope: SNS notifications, EventBridge events and CloudEvents.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::domain::{
     activity::{Activity, Fields},
-    message::{self, Intake, Malformed, Message},
+    ids, json, limits,
+    message::{self, Attributes, Intake, Malformed, Message},
 };
 
-/// `None` if the body is neither.
-pub(super) fn unwrap(body: &str, fields: &Fields) -> Option<Result<Intake, Malformed>> {
+type Read = Result<(Intake, Attributes), Malformed>;
+
+/// `None` if the body is none of them.
+pub(super) fn unwrap(body: &str, fields: &Fields) -> Option<Read> {
     if let Some(notification) = Notification::of(fields) {
-        return Some(notification.into_intake());
+        let attributes = sns_attributes(fields).unwrap_or_default();
+        return Some(notification.read().map(|(intake, own)| (intake, own.within(&attributes))));
+    }
+    if let Some(id) = cloud_event_id(fields) {
+        let event =
+            || Ok(Message { tenant: message::tenant(fields)?, ..Message::routed(None, Activity::parse(body)?) });
+        let trace = Attributes::of_trace(string(fields, "traceparent").as_deref());
+        return Some(match event() {
+            Ok(event) => Ok((Intake::Message(Message { id: Some(id), ..event }), trace)),
+            Err(why) => Err(Malformed { why, id: Some(id), tenant: None }),
+        });
     }
     let kind =
         string(fields, "detail-type").filter(|_| fields.contains_key("detail") && fields.contains_key("source"))?;
     let event = || Ok(Message::routed(message::message_id(fields)?, Activity::parse(body)?.with("type", &kind)?));
-    Some(event().map(Intake::Message).map_err(|why| Malformed { why, id: None, tenant: None }))
+    let read = event().map(|event| (Intake::Message(event), Attributes::default()));
+    Some(read.map_err(|why| Malformed { why, id: None, tenant: None }))
 }
 
 /// The message inside an SNS notification.
@@ -24,7 +38,24 @@ pub(super) fn wrapped(fields: &Fields) -> Option<String> {
 }
 
 fn string(fields: &Fields, key: &str) -> Option<String> {
-    serde_json::from_str(fields.get(key)?.get()).ok()
+    json::parse(fields.get(key)?.get()).ok()
+}
+
+/// A source is a URI reference, which holds no space, so no two events share an id.
+fn cloud_event_id(fields: &Fields) -> Option<String> {
+    fields.get("specversion").and(fields.get("type"))?;
+    let text = |key| message::string_or_integer(key, fields.get(key)?, usize::MAX).ok();
+    let (source, id) = (text("source")?, text("id")?);
+    let whole = Some(format!("{source} {id}")).filter(|whole| whole.len() <= limits::MESSAGE_ID_BYTES);
+    whole.or_else(|| Some(format!("ce_{}", ids::hash(&[&source, &id], 16))))
+}
+
+fn sns_attributes(fields: &Fields) -> Option<Attributes> {
+    let given: Value = json::parse(fields.get("MessageAttributes")?.get()).ok()?;
+    let typed = given.as_object()?.iter();
+    Some(Attributes::typed(
+        typed.filter_map(|(name, one)| Some((&**name, one["Type"].as_str()?, one["Value"].as_str()?))),
+    ))
 }
 
 struct Notification {
@@ -38,7 +69,7 @@ impl Notification {
     fn of(fields: &Fields) -> Option<Self> {
         string(fields, "Type").filter(|kind| kind == "Notification")?;
         Some(Self {
-            id: string(fields, "MessageId").filter(|id| (1..=crate::limits::MESSAGE_ID_BYTES).contains(&id.len()))?,
+            id: string(fields, "MessageId").filter(|id| (1..=limits::MESSAGE_ID_BYTES).contains(&id.len()))?,
             topic: string(fields, "TopicArn")?,
             subject: string(fields, "Subject"),
             message: string(fields, "Message")?,
@@ -46,22 +77,27 @@ impl Notification {
     }
 
     // Each further wrapping at least doubles the backslashes inside, so the size limit bounds the recursion.
-    fn into_intake(self) -> Result<Intake, Malformed> {
-        let malformed = |why| Malformed { why, id: Some(self.id.clone()), tenant: None };
-        let Ok(inner) = serde_json::from_str::<Fields>(&self.message) else {
+    fn read(self) -> Read {
+        let routed = |text: &str| match Activity::parse(text) {
+            Ok(activity) => {
+                Ok((Intake::Message(Message::routed(Some(self.id.clone()), activity)), Attributes::default()))
+            }
+            Err(why) => Err(Malformed { why, id: Some(self.id.clone()), tenant: None }),
+        };
+        let Ok(inner) = json::fields(&self.message) else {
             let text =
                 json!({"type": "sns.notification", "text": self.message, "subject": self.subject, "topic": self.topic});
-            let activity = Activity::parse(&text.to_string()).map_err(malformed)?;
-            return Ok(Intake::Message(Message::routed(Some(self.id), activity)));
+            return routed(&text.to_string());
         };
-        let ours = inner.contains_key("activity");
-        let message = match Intake::parse(&self.message) {
-            Ok(Intake::Message(message)) => message,
-            Ok(receipt) => return Ok(receipt),
-            Err(fault) if ours => return Err(Malformed { id: fault.id.or(Some(self.id)), ..fault }),
-            Err(_) => Message::routed(None, Activity::parse(&self.message).map_err(malformed)?),
-        };
-        let id = message.id.filter(|_| ours).or(Some(self.id));
-        Ok(Intake::Message(Message { id, bare: false, ..message }))
+        let has_own_id = inner.contains_key("activity") || cloud_event_id(&inner).is_some();
+        match Intake::read(&self.message) {
+            Ok((Intake::Message(message), attributes)) => {
+                let id = message.id.filter(|_| has_own_id).or(Some(self.id));
+                Ok((Intake::Message(Message { id, bare: false, ..message }), attributes))
+            }
+            Err(fault) if has_own_id => Err(Malformed { id: fault.id.or(Some(self.id)), ..fault }),
+            Err(_) => routed(&self.message),
+            receipt => receipt,
+        }
     }
 }

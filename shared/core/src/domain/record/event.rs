@@ -6,7 +6,7 @@ use super::{ActivityRef, Address, Filing, RuleRef, Slot};
 use crate::domain::{
     channel::Tracking,
     ids::{DeliveryId, Token},
-    message::Receipt,
+    message::{Attributes, Receipt},
     outcome::Answer,
     policy::RetryPolicy,
     status::{Reason, Status},
@@ -60,6 +60,7 @@ pub struct Arrival {
     pub message_id: String,
     pub address: Address,
     pub activity: ActivityRef,
+    pub attributes: Attributes,
     pub rule: Option<RuleRef>,
     pub shard: u8,
     /// Who replayed the unrouted dead letter that this comes from.

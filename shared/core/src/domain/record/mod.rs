@@ -16,7 +16,7 @@ pub use self::{
 };
 use crate::domain::{
     ids::{Carrier, ChannelKey, DeliveryId, Token},
-    message::Receipt,
+    message::{Attributes, Receipt},
     status::{Reason, Status},
     time::Time,
 };
@@ -49,6 +49,8 @@ pub struct Facts {
     pub activity: ActivityRef,
     /// How a dead letter's activity begins, for people who read the table.
     pub activity_start: Option<String>,
+    /// Those of its message that it still needs.
+    pub attributes: Attributes,
     pub rule: Option<RuleRef>,
     pub shard: u8,
     pub created_at: Time,

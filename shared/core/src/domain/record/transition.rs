@@ -197,12 +197,13 @@ fn vacate(facts: &mut Facts) -> State {
 
 /// A new record may have to be written over one that is `gone`.
 fn arrive(arrival: &Arrival, gone: Option<&Record>, now: Time) -> Facts {
-    let Arrival { id, message_id, address, activity, rule, shard, replayed_by } = arrival.clone();
+    let Arrival { id, message_id, address, activity, attributes, rule, shard, replayed_by } = arrival.clone();
     let mut facts = Facts {
         id,
         message_id,
         address,
         activity,
+        attributes,
         rule,
         shard,
         version: gone.map_or(0, |old| old.version),
@@ -248,6 +249,7 @@ fn answer(facts: &mut Facts, attempted: &Attempted, at: &Context) -> State {
         Outcome::Halted(_) => fail(facts, Reason::Halted, None, at.now),
         Outcome::Rejected(_) | Outcome::Gone(_) => fail(facts, Reason::Rejected, None, at.now),
         Outcome::Unavailable { .. } if policy.exhausted(facts.attempts) => fail(facts, Reason::Exhausted, None, at.now),
+        Outcome::Unavailable { trouble: Trouble::Stale, .. } => due(ended),
         Outcome::Unavailable { retry_after, .. } => due(ended + policy.wait(facts.attempts, *retry_after, chance)),
     }
 }

@@ -4,12 +4,16 @@ use std::{cmp::Ordering, collections::BTreeMap};
 
 use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
-use serde_json::{Number, Value, value::RawValue};
+use serde_json::{Number, Value};
 use wildmatch::WildMatch;
 
 use crate::{
     Fault,
-    domain::activity::{Activity, Fields},
+    domain::{
+        activity::{Activity, Fields},
+        json, loose,
+        message::Attributes,
+    },
 };
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -25,6 +29,7 @@ enum Test {
     Any(Vec<Test>),
     Not(Box<Test>),
     Field(String, Op),
+    Attribute(String, Op),
 }
 
 #[derive(Debug, Clone)]
@@ -40,7 +45,8 @@ enum Op {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "{field, op, value}, or one of all, any and not")]
 struct Leaf {
-    field: String,
+    field: Option<String>,
+    attribute: Option<String>,
     op: String,
     #[serde(default)]
     value: Value,
@@ -66,13 +72,18 @@ impl Test {
         }
     }
 
-    fn leaf(Leaf { field, op, value }: Leaf, has_value: bool) -> Result<Test, Fault> {
-        Fault::unless(field.split('.').all(|part| !part.is_empty()), "field", "must be a path such as order.total")?;
+    fn leaf(Leaf { field, attribute, op, value }: Leaf, has_value: bool) -> Result<Test, Fault> {
+        let is_path = field.iter().flat_map(|path| path.split('.')).all(|part| !part.is_empty());
+        Fault::unless(is_path, "field", "must be a path such as order.total")?;
+        let is_pattern = ["glob", "regex"].contains(&op.to_ascii_lowercase().as_str());
+        let value = loose::text(&value).filter(|_| is_pattern).map_or(value, Value::from);
         let needs = |what: &str| Err(Fault::new("value", format!("`{op}` needs {what}")));
         let (test, negated) = match (op.to_ascii_lowercase().as_str(), value) {
             ("exists", Value::Null) => (Op::Exists, false),
-            ("exists", Value::Bool(wanted)) => (Op::Exists, !wanted),
-            ("exists", _) => return needs("true, false or no value"),
+            ("exists", wanted) => match loose::flag(&wanted) {
+                Some(wanted) => (Op::Exists, !wanted),
+                None => return needs("true, false or no value"),
+            },
             ("eq" | "neq" | "contains", _) if !has_value => return needs("a value"),
             ("eq", value) => (Op::OneOf(vec![value]), false),
             ("neq", value) => (Op::OneOf(vec![value]), true),
@@ -94,7 +105,11 @@ impl Test {
                 return Err(Fault::new("op", cause));
             }
         };
-        let test = Test::Field(field, test);
+        let test = match (field, attribute) {
+            (Some(path), None) => Test::Field(path, test),
+            (None, Some(name)) => Test::Attribute(name, test),
+            _ => return Err(Fault::new("", "needs either `field` or `attribute`")),
+        };
         Ok(if negated { Test::Not(Box::new(test)) } else { test })
     }
 
@@ -104,6 +119,7 @@ impl Test {
             Test::Any(tests) => tests.iter().any(|test| test.holds(subject)),
             Test::Not(test) => !test.holds(subject),
             Test::Field(path, op) => subject.at(path).is_some_and(|found| op.accepts(found)),
+            Test::Attribute(name, op) => subject.attributes.0.get(name).is_some_and(|found| op.accepts(found)),
         }
     }
 }
@@ -114,11 +130,12 @@ impl Op {
             (Op::Exists, _) => true,
             (Op::OneOf(values), _) => values.iter().any(|value| equal(found, value)),
             (Op::Contains(Value::String(part)), Value::String(text)) => text.contains(part),
+            (Op::Contains(Value::Number(digits)), Value::String(text)) => text.contains(&digits.to_string()),
             (Op::Contains(wanted), Value::Array(items)) => items.iter().any(|item| equal(item, wanted)),
             (Op::Glob(glob), Value::String(text)) => glob.matches(text),
             (Op::Regex(regex), Value::String(text)) => regex.is_match(text),
-            (Op::Compares(wanted, Value::Number(bound)), Value::Number(number)) => {
-                order(number, bound) == Some(*wanted)
+            (Op::Compares(wanted, bound), Value::Number(number)) => {
+                loose::number(bound).and_then(|bound| order(number, &bound)) == Some(*wanted)
             }
             (Op::Compares(wanted, Value::String(bound)), Value::String(text)) => text.cmp(bound) == *wanted,
             _ => false,
@@ -157,31 +174,24 @@ fn order(a: &Number, b: &Number) -> Option<Ordering> {
 /// An activity whose fields are each looked up once, however many rules ask.
 pub(super) struct Subject<'a> {
     fields: Fields<'a>,
+    attributes: &'a Attributes,
     found: BTreeMap<String, Option<Value>>,
 }
 
 impl<'a> Subject<'a> {
-    pub(super) fn new(activity: &'a Activity) -> Self {
-        Self { fields: activity.fields().unwrap_or_default(), found: BTreeMap::new() }
+    pub(super) fn new(activity: &'a Activity, attributes: &'a Attributes) -> Self {
+        Self { fields: activity.fields().unwrap_or_default(), attributes, found: BTreeMap::new() }
     }
 
     fn at(&mut self, path: &str) -> Option<&Value> {
         if !self.found.contains_key(path) {
             let mut parts = path.split('.');
             let first = parts.next().and_then(|key| self.fields.get(key).copied());
-            let raw = first.and_then(|first| parts.try_fold(first, child));
+            let raw = first.and_then(|first| parts.try_fold(first, json::child));
             // A value that cannot be represented, such as 1e999, still exists.
-            self.found.insert(path.into(), raw.map(|raw| serde_json::from_str(raw.get()).unwrap_or_default()));
+            self.found.insert(path.into(), raw.map(|raw| json::parse(raw.get()).unwrap_or_default()));
         }
         self.found[path].as_ref()
-    }
-}
-
-fn child<'a>(parent: &'a RawValue, key: &str) -> Option<&'a RawValue> {
-    if parent.get().starts_with('[') {
-        serde_json::from_str::<Vec<&RawValue>>(parent.get()).ok()?.get(key.parse::<usize>().ok()?).copied()
-    } else {
-        serde_json::from_str::<Fields>(parent.get()).ok()?.get(key).copied()
     }
 }
 

@@ -13,7 +13,7 @@ pub use self::condition::Condition;
 use self::condition::Subject;
 use crate::{
     Fault,
-    domain::{activity::Activity, ids, limits, step::Step},
+    domain::{activity::Activity, ids, limits, message::Attributes, step::Step},
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -79,7 +79,11 @@ impl Routing<'_> {
 
 /// Runs sorted rules over an activity.
 pub fn route<'r>(rules: &'r [Rule], activity: &Activity) -> Routing<'r> {
-    let (mut subject, mut routing) = (Subject::new(activity), Routing::default());
+    route_with(rules, activity, &Attributes::default())
+}
+
+pub fn route_with<'r>(rules: &'r [Rule], activity: &Activity, attributes: &Attributes) -> Routing<'r> {
+    let (mut subject, mut routing) = (Subject::new(activity, attributes), Routing::default());
     for rule in rules {
         let matched = rule.when.as_ref().is_none_or(|when| when.holds(&mut subject));
         routing.tried.push((rule, matched));
@@ -96,8 +100,12 @@ pub fn route<'r>(rules: &'r [Rule], activity: &Activity) -> Routing<'r> {
 }
 
 /// Every channel that some order or selection of these rules would give the activity to.
-pub fn reach<'r>(rules: impl IntoIterator<Item = &'r Rule>, activity: &Activity) -> BTreeSet<&'r str> {
-    let mut subject = Subject::new(activity);
+pub fn reach<'r>(
+    rules: impl IntoIterator<Item = &'r Rule>,
+    activity: &Activity,
+    attributes: &Attributes,
+) -> BTreeSet<&'r str> {
+    let mut subject = Subject::new(activity, attributes);
     let matching = rules.into_iter().filter(|rule| rule.when.as_ref().is_none_or(|when| when.holds(&mut subject)));
     matching.flat_map(|rule| &rule.channels).map(String::as_str).collect()
 }

@@ -1,0 +1,69 @@
+//! The deployment's own AWS identity, and requests signed with it.
+
+use std::time::{Duration, SystemTime};
+
+use aws_config::SdkConfig;
+use aws_credential_types::{Credentials, provider::ProvideCredentials};
+use aws_sigv4::{
+    http_request::{SignableBody, SignableRequest, SigningSettings, sign},
+    sign::v4::SigningParams,
+};
+use doorstep_core::error::with_causes;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use tokio::sync::{Mutex, OnceCell};
+use tower::BoxError;
+
+use crate::{
+    AwsConfig,
+    http::{Call, Failure},
+};
+
+const RENEW_EARLY: Duration = Duration::from_secs(300);
+
+pub struct Account {
+    load: AwsConfig,
+    config: OnceCell<SdkConfig>,
+    credentials: Mutex<Option<Credentials>>,
+}
+
+impl Account {
+    pub fn new(load: AwsConfig) -> Self {
+        Self { load, config: OnceCell::new(), credentials: Mutex::default() }
+    }
+
+    pub async fn config(&self) -> &SdkConfig {
+        self.config.get_or_init(|| (self.load)()).await
+    }
+
+    pub async fn sign(&self, call: &mut Call<'_>, service: &str, region: &str) -> Result<(), Failure> {
+        let signed = async { signature(call, self.credentials().await?, service, region) }.await;
+        let unsigned =
+            |error: BoxError| Failure::Transport(format!("could not sign for AWS: {}", with_causes(&*error)));
+        call.headers.extend(signed.map_err(unsigned)?);
+        Ok(())
+    }
+
+    async fn credentials(&self) -> Result<Credentials, BoxError> {
+        let mut kept = self.credentials.lock().await;
+        let lasts = |kept: &Credentials| kept.expiry().is_none_or(|end| SystemTime::now() + RENEW_EARLY < end);
+        if let Some(credentials) = kept.clone().filter(lasts) {
+            return Ok(credentials);
+        }
+        let provider = self.config().await.credentials_provider().ok_or("no credentials are set")?;
+        Ok(kept.insert(provider.provide_credentials().await?).clone())
+    }
+}
+
+fn signature(call: &Call, credentials: Credentials, service: &str, region: &str) -> Result<HeaderMap, BoxError> {
+    let identity = credentials.into();
+    let params = SigningParams::builder().identity(&identity).region(region).name(service).time(SystemTime::now());
+    let params = params.settings(SigningSettings::default()).build()?.into();
+    let headers = call.headers.iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
+    let request = SignableRequest::new("POST", call.target.url().as_str(), headers, SignableBody::Bytes(&call.body))?;
+    let signed = sign(request, &params)?;
+    signed
+        .output()
+        .headers()
+        .map(|(name, value)| Ok((name.parse::<HeaderName>()?, value.parse::<HeaderValue>()?)))
+        .collect()
+}

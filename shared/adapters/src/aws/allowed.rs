@@ -1,0 +1,94 @@
+//! Which topics, buses and senders channels may use. A channel only picks among them: the region, and with it the host
+//! that gets our signed request, comes from the deployment's list.
+
+use doorstep_core::{
+    Error, Fault, Result,
+    settings::{Variables, variable},
+    text::one_line,
+};
+use wildmatch::WildMatch;
+
+use crate::config::Keys;
+
+/// One service's list.
+#[derive(Clone, Copy)]
+pub struct List {
+    pub variable: &'static str,
+    /// As ARNs and signatures name it.
+    pub service: &'static str,
+    /// What comes before a name in its ARNs.
+    pub prefix: &'static str,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Arn {
+    pub text: String,
+    pub region: String,
+    pub name: String,
+}
+
+impl List {
+    fn parse(self, text: &str) -> Option<Arn> {
+        let ["arn", partition, service, region, account, resource] = text.split(':').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let made_of = |part: &str, extra: &[u8]| {
+            !part.is_empty() && part.bytes().all(|b| b.is_ascii_alphanumeric() || extra.contains(&b))
+        };
+        let name = resource.strip_prefix(self.prefix).filter(|name| made_of(name, b"-_.*/@+"))?;
+        let account_ok = account.len() == 12 && account.bytes().all(|b| b.is_ascii_digit());
+        (service == self.service && account_ok && made_of(partition, b"-") && made_of(region, b"-")).then(|| Arn {
+            text: text.into(),
+            region: region.into(),
+            name: name.into(),
+        })
+    }
+
+    fn form(self) -> String {
+        format!("arn:aws:{}:REGION:ACCOUNT:{}NAME", self.service, self.prefix)
+    }
+}
+
+pub struct Allowed {
+    list: List,
+    pub patterns: Vec<Arn>,
+    /// An event on it could speak for any tenant, so no `*` opens it.
+    status_topic: Option<String>,
+}
+
+impl Allowed {
+    pub fn new(list: List, variables: Variables) -> Result<Self> {
+        let given = variable(variables, list.variable).unwrap_or_default();
+        let patterns = given.split(|c: char| c == ',' || c.is_whitespace()).filter(|arn| !arn.is_empty()).map(|arn| {
+            let wrong = || {
+                format!(
+                    "{}: `{}` is not {}, where only the name may hold *",
+                    list.variable,
+                    one_line(arn, 160),
+                    list.form()
+                )
+            };
+            list.parse(arn).ok_or_else(|| Error::Invalid(wrong()))
+        });
+        Ok(Self {
+            list,
+            patterns: patterns.collect::<Result<_>>()?,
+            status_topic: variable(variables, "DOORSTEP_STATUS_TOPIC_ARN"),
+        })
+    }
+
+    /// The ARN under `key`, if the list has it.
+    pub fn admit(&self, keys: Keys, key: &str) -> Result<Arn, Fault> {
+        let arn = self.list.parse(&keys.required(key)?).filter(|arn| !arn.name.contains('*'));
+        let arn = arn.ok_or_else(|| Fault::new(key, format!("must have the form {}", self.list.form())))?;
+        if !self.patterns.iter().any(|pattern| WildMatch::new(&pattern.text).matches(&arn.text)) {
+            return Err(self.refusal(key, &arn.name));
+        }
+        let own = self.status_topic.as_ref() == Some(&arn.text);
+        Fault::unless(!own, key, "is Doorstep's own status topic, which no channel may send to").map(|()| arn)
+    }
+
+    pub fn refusal(&self, key: &str, name: &str) -> Fault {
+        Fault::new(key, format!("{name} is not allowed: add its ARN to {}", self.list.variable))
+    }
+}

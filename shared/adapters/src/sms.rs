@@ -1,0 +1,66 @@
+//! The `sms` adapter: the activity's text, through Twilio's Messages API.
+
+use doorstep_core::{Fault, activity::Activity, decide::Outcome};
+use url::form_urlencoded::Serializer;
+
+use crate::{
+    config::Keys,
+    content::{self, Recipient},
+    http::basic_auth,
+    provider::{Address, Heard, Provider},
+};
+
+const BASE_URL: &str = "https://api.twilio.com";
+const CHARACTERS: usize = 1600;
+
+pub struct Sms {
+    /// The parameter that names the sender, with its value.
+    sender: (&'static str, String),
+    to: Recipient<String>,
+}
+
+impl Provider for Sms {
+    const KEYS: &[&str] = &["account_sid", "auth_token", "api_key", "from", "messaging_service_sid", "to", "base_url"];
+    const SHOWN: &[&str] = &["account_sid", "api_key", "from", "messaging_service_sid", "to"];
+    const CONTENT_TYPE: &str = "application/x-www-form-urlencoded";
+
+    fn read(keys: Keys) -> Result<(Self, Address), Fault> {
+        let account = keys.required("account_sid")?;
+        let sound = account.starts_with("AC") && account.bytes().all(|b| b.is_ascii_alphanumeric());
+        Fault::unless(sound, "account_sid", "must be the account's SID, which starts with AC")?;
+        let login = format!("{}:{}", keys.text("api_key")?.as_ref().unwrap_or(&account), keys.required("auth_token")?);
+        let sender = match (keys.text("from")?, keys.text("messaging_service_sid")?) {
+            // Short codes and names are senders too.
+            (Some(from), None) if from.len() <= 8 => ("From", from.into()),
+            (Some(from), None) => ("From", content::phone_number(&from.as_ref().into()).unwrap_or(from.into())),
+            (None, Some(service)) => ("MessagingServiceSid", service.into()),
+            _ => return Err(Fault::new("", "needs either from or messaging_service_sid")),
+        };
+        let target = keys.api_url(BASE_URL, &format!("2010-04-01/Accounts/{account}/Messages.json"))?;
+        Ok((
+            Self { sender, to: Recipient::phone(keys)? },
+            Address { target, authorization: Some(basic_auth(login.as_bytes())) },
+        ))
+    }
+
+    fn body(&self, activity: &Activity) -> Result<String, String> {
+        let (to, text) =
+            (self.to.of(activity)?, content::at_most(content::text(activity, "Twilio")?, CHARACTERS, "Twilio")?);
+        Ok(Serializer::new(String::new())
+            .extend_pairs([("To", &to), (self.sender.0, &self.sender.1), ("Body", &text)])
+            .finish())
+    }
+
+    fn outcome(&self, heard: &Heard) -> Option<Outcome> {
+        if heard.reply.is_success() {
+            return Some(Outcome::Accepted { provider_id: heard.json["sid"].as_str().map(Into::into) });
+        }
+        let code = heard.json["code"].as_u64()?;
+        let why = heard.why(format!("Twilio error {code}"), heard.json["message"].as_str());
+        Some(match code {
+            // Too many requests at once, and a sender whose queue is full.
+            20429 | 21611 => heard.throttled(why, None),
+            _ => heard.by_status(why),
+        })
+    }
+}

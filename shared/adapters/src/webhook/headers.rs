@@ -1,0 +1,85 @@
+//! The headers of a webhook's request: the channel's own, the signature, and those that say which message it is.
+
+use doorstep_core::{
+    Fault,
+    channel::Secret,
+    ports::{About, Request},
+};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use serde_json::{Map, Value};
+
+use crate::{config, signing};
+
+/// A message's id can be any text, and a header only ASCII with no space at its ends.
+const ESCAPED_IN_IDS: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
+const MOST_HEADERS: usize = 64;
+
+/// These frame the request or sign it.
+const RESERVED_HEADERS: [&str; 14] = [
+    "connection",
+    "content-encoding",
+    "content-length",
+    "expect",
+    "host",
+    "keep-alive",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+    "webhook-id",
+    "webhook-signature",
+    "webhook-timestamp",
+];
+
+pub fn is_reserved(name: &HeaderName) -> bool {
+    RESERVED_HEADERS.contains(&name.as_str())
+}
+
+pub fn read(given: &Map<String, Value>) -> Result<HeaderMap, Fault> {
+    if given.len() > MOST_HEADERS {
+        return Err(Fault::new("", format!("can hold at most {MOST_HEADERS} headers")));
+    }
+    let mut headers = HeaderMap::with_capacity(given.len() + 8);
+    for (index, (key, value)) in given.iter().enumerate() {
+        // A bad name is not quoted: it may be a whole `Name: secret` line.
+        let name = HeaderName::from_bytes(key.trim().as_bytes()).map_err(|_| {
+            Fault::new("", format!("the name of header {} is not valid: use letters, digits and hyphens", index + 1))
+        })?;
+        Fault::unless(!is_reserved(&name), key, "is a header that a channel may not set")?;
+        let text = config::scalar(value).ok_or_else(|| Fault::new(key, "must be text or a number"))?;
+        let value = HeaderValue::from_str(&text)
+            .map_err(|_| Fault::new(key, "cannot hold a line break or another control character"))?;
+        Fault::unless(headers.insert(name, value).is_none(), key, "is given twice: header names ignore case")?;
+    }
+    Ok(headers)
+}
+
+pub fn sign(request: &Request, headers: &mut HeaderMap) -> Result<(), String> {
+    let (id, timestamp) = (&request.id.0, request.now.seconds());
+    let secrets = request.channel.signing_secrets(request.now).map(Secret::expose);
+    let signature = signing::signature_header(secrets, id, timestamp, request.activity.as_str().as_bytes())
+        .map_err(|cause| format!("the channel's secret {cause}"))?;
+    if signature.is_empty() {
+        return Err("the channel has no secret to sign with".into());
+    }
+    let value = |text: &str| HeaderValue::from_str(text).map_err(|error| error.to_string());
+    headers.insert(const { HeaderName::from_static("webhook-id") }, value(id)?);
+    headers.insert(const { HeaderName::from_static("webhook-timestamp") }, timestamp.into());
+    headers.insert(const { HeaderName::from_static("webhook-signature") }, value(&signature)?);
+    Ok(())
+}
+
+/// A header of the same name that the channel sets stays as it is.
+pub fn describe(about: &About, headers: &mut HeaderMap) {
+    let mut add = |name: HeaderName, text: Option<String>| {
+        if let Some(value) = text.and_then(|text| HeaderValue::try_from(text).ok()) {
+            headers.entry(name).or_insert(value);
+        }
+    };
+    let id = about.message_id.as_ref().map(|id| utf8_percent_encode(id, ESCAPED_IN_IDS).to_string());
+    add(const { HeaderName::from_static("doorstep-message-id") }, id);
+    add(const { HeaderName::from_static("doorstep-attempt") }, Some(about.attempt.max(1).to_string()));
+    add(const { HeaderName::from_static("traceparent") }, about.traceparent.clone());
+}

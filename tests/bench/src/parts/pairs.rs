@@ -1,0 +1,78 @@
+//! One workload under two setups, in turns: with and without TLS, or this build and another.
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::compare::{Case, LARGE, SMALL, Sample, embedded, functions};
+use crate::{
+    Setup,
+    cloud::Cloud,
+    endpoint::Manner,
+    lambda::Instance,
+    report::{self, median, spread},
+    workload,
+};
+
+pub async fn tls(setup: &Setup) -> Result<()> {
+    let (secured, mut rows) = (Setup { tls: true, ..setup.clone() }, Vec::new());
+    for (count, bytes) in [(5000, SMALL), (500, LARGE)] {
+        rows.extend(in_turns([&secured, setup], "healthy", Case { manner: Manner::Healthy, count, bytes }).await?);
+    }
+    table("TLS, against plain HTTP", rows);
+    Ok(())
+}
+
+pub async fn against(setup: &Setup) -> Result<()> {
+    let Some(target) = setup.against.clone() else {
+        println!("\nNo other build to compare with: --against names one.");
+        return Ok(());
+    };
+    let other = Setup { target, ..setup.clone() };
+    let mut rows = vec![cold_starts([setup, &other]).await?];
+    for (name, tls, manner, count, bytes) in [
+        ("healthy", false, Manner::Healthy, 5000, SMALL),
+        ("healthy", false, Manner::Healthy, 500, LARGE),
+        ("TLS", true, Manner::Healthy, 5000, SMALL),
+        ("10% fail once", false, Manner::Flaky, 2000, SMALL),
+        ("an outage of 2 s", false, Manner::Outage, 300, SMALL),
+    ] {
+        let [ours, theirs] = [setup, &other].map(|setup| Setup { tls, ..setup.clone() });
+        rows.extend(in_turns([&ours, &theirs], name, Case { manner, count, bytes }).await?);
+    }
+    table("This build, against the other", rows);
+    Ok(())
+}
+
+fn table(title: &str, rows: Vec<Vec<String>>) {
+    report::table(title, &["", "CPU ms each", "the other's", "CPU ratio", "time ratio", "MiB ratio"], rows);
+}
+
+fn row(name: String, count: usize, pairs: &[[Sample; 2]]) -> Vec<String> {
+    let cpu = |side: usize| median(pairs.iter().map(|pair| pair[side].cpu * 1000.0 / count as f64), 3);
+    let ratio = |of: fn(&Sample) -> f64| spread(pairs.iter().map(|[ours, theirs]| of(ours) / of(theirs)), 2);
+    vec![name, cpu(0), cpu(1), ratio(|it| it.cpu), ratio(|it| it.seconds), ratio(|it| it.peak)]
+}
+
+async fn in_turns([ours, theirs]: [&Setup; 2], name: &str, case: Case) -> Result<[Vec<String>; 2]> {
+    let (case, mut on_lambda, mut in_dev) = (Case { count: ours.count(case.count), ..case }, Vec::new(), Vec::new());
+    for _ in 0..ours.rounds {
+        on_lambda.push([functions(ours, case, "status").await?, functions(theirs, case, "status").await?]);
+        in_dev.push([embedded(ours, case).await?, embedded(theirs, case).await?]);
+    }
+    let name = |runtime| format!("{runtime}: {name}, {} × {} KB", case.count, case.bytes / 1024);
+    Ok([row(name("functions"), case.count, &on_lambda), row(name("embedded"), case.count, &in_dev)])
+}
+
+async fn cold_starts([ours, theirs]: [&Setup; 2]) -> Result<Vec<String>> {
+    let (cloud, mut pairs) =
+        (Cloud::start(&[workload::channel("orders", "http://127.0.0.1/", json!({}))]).await?, Vec::new());
+    let start = async |setup| -> Result<Sample> {
+        let Instance { start, start_cpu, process, .. } = Instance::start(setup, "first-attempt", &cloud).await?;
+        Ok(Sample { seconds: start.as_secs_f64(), cpu: start_cpu, peak: process.peak()?, requests: 0 })
+    };
+    for _ in 0..=ours.rounds * 14 {
+        pairs.push([start(ours).await?, start(theirs).await?]);
+    }
+    // The first pair only reads the binaries into the page cache.
+    Ok(row("cold start of first-attempt".into(), 1, &pairs[1..]))
+}
