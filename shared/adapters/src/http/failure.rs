@@ -54,6 +54,9 @@ impl Failure {
         if let Some(what) = shortage(error).filter(|_| error.is_connect()) {
             return Self::Local(what);
         }
+        if error.is_builder() {
+            return Self::Refused("the URL's host has a character that a request cannot hold".into());
+        }
         if error.is_timeout() {
             return Self::TimedOut(timeout);
         }

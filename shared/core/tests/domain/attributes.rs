@@ -33,6 +33,7 @@ fn a_rule_matches_on_snss_attributes_and_the_body_is_unchanged() {
         Ok::<_, String>(rules::route_with(&[rule], &message.activity, &attributes).matched())
     };
     assert_eq!(matches(json!({"attribute": "a.b", "op": "eq", "value": "7"})), Ok(true));
+    assert_eq!(matches(json!({"attribute": "a.b", "op": "gt", "value": 5})), Ok(true));
     assert_eq!(matches(json!({"attribute": "total", "op": "lt", "value": 1000})), Ok(false));
     assert_eq!(matches(json!({"field": "total", "op": "exists"})), Ok(false));
     assert_eq!(

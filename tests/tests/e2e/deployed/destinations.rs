@@ -61,17 +61,24 @@ fn a_message_reaches_a_topic_a_bus_and_a_mailbox() {
 
 #[test]
 #[ignore = "needs LocalStack"]
-fn a_rule_matches_on_sqss_attributes() {
+fn a_rule_matches_on_sqss_attributes_in_quarantine_too() {
     let (system, endpoint) = (System::deployed(Build::Released), Endpoint::healthy());
     let rule =
         json!({"id": "large", "when": {"attribute": "total", "op": "gt", "value": 1000}, "channels": ["orders"]});
     system.apply(json!({"channels": [channel("orders", &endpoint, json!({}))], "rules": [rule]}));
     let attributes = json!({"total": {"DataType": "Number", "StringValue": "1200"}, "traceparent": {"DataType": "String", "StringValue": TRACE}});
     let body = json!({"tenant": system.tenant, "activity": {"n": 1}}).to_string();
-    Aws::get().sqs(
-        "SendMessage",
-        json!({"QueueUrl": system.output("IntakeQueueUrl"), "MessageBody": body, "MessageAttributes": attributes}),
-    );
+    let send = |queue| {
+        Aws::get().sqs(
+            "SendMessage",
+            json!({"QueueUrl": system.output(queue), "MessageBody": body, "MessageAttributes": attributes}),
+        )
+    };
+    send("IntakeQueueUrl");
     let request = endpoint.await_requests(1).remove(0);
     assert_eq!((request.headers["traceparent"].to_str().unwrap(), &*request.body), (TRACE, r#"{"n":1}"#));
+
+    send("QuarantineQueueUrl");
+    system.operator.run("quarantine drain").ok();
+    assert_has(&system.await_list("dead list", 1)[0], json!({"channel": "orders", "reason": "stranded"}));
 }

@@ -103,3 +103,9 @@ async fn a_request_names_its_message_its_attempt_and_its_trace() {
     let said = ["doorstep-message-id", "doorstep-attempt", "traceparent"].map(|name| request.header(name));
     assert_eq!(said, ["/shop%20%C3%A9%0D%0A100%25", "3", TRACE]);
 }
+
+#[tokio::test]
+async fn a_host_that_no_request_can_name_is_rejected() {
+    let outcome = Sender::new().send(&webhook("http://{shop}.test/")).await.outcome;
+    assert_eq!(outcome, rejected("the URL's host has a character that a request cannot hold"));
+}

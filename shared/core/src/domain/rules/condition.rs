@@ -119,7 +119,11 @@ impl Test {
             Test::Any(tests) => tests.iter().any(|test| test.holds(subject)),
             Test::Not(test) => !test.holds(subject),
             Test::Field(path, op) => subject.at(path).is_some_and(|found| op.accepts(found)),
-            Test::Attribute(name, op) => subject.attributes.0.get(name).is_some_and(|found| op.accepts(found)),
+            Test::Attribute(name, op) => subject.attributes.0.get(name).is_some_and(|found| {
+                // Producers send most attributes as strings, whatever they hold.
+                let meant = found.as_str().and_then(|text| serde_json::from_str(text).ok());
+                op.accepts(found) || meant.is_some_and(|meant| op.accepts(&meant))
+            }),
         }
     }
 }
