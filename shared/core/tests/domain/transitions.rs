@@ -9,7 +9,10 @@ use doorstep_core::{
     domain::record::{Effect::*, *},
     ids::{Carrier, ChannelKey, Token},
     limits,
-    message::ReceiptStatus::{Delivered, Failed, Read},
+    message::{
+        Attributes,
+        ReceiptStatus::{Delivered, Failed, Read},
+    },
     settings::Settings,
     time::{DAY, Time},
 };
@@ -314,6 +317,13 @@ fn an_address_is_its_names() {
             (ChannelKey::new(tenant, channel), address)
         );
     }
+}
+
+#[test]
+fn a_record_keeps_the_attributes_that_it_arrives_with() {
+    let traced = Arrival { attributes: Attributes::of_trace(Some("a")), ..arrival() };
+    let arrived = happen_under(&Settings::default(), None, Event::Arrive(&traced), START);
+    assert_eq!(stored(arrived).attributes, traced.attributes);
 }
 
 #[test]

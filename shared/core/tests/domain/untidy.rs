@@ -58,7 +58,7 @@ fn json_that_is_handed_on_or_compared_keeps_its_numbers() {
         channel("type: pager, config: {urgency: 0.50}, transformations: [{type: set_metadata, values: {n: 1.50}}]");
     assert_eq!([&outside.config["urgency"], &outside.transformations[0].options.0["values"]["n"]], [0.5, 1.5]);
     assert!(matches("{field: n, op: eq, value: 19.90}", r#"{"n":19.9}"#));
-    assert_eq!(channel("type: slack, config: {value: 1.10}").config["value"], "1.10");
+    assert_eq!(channel("config: {type: x, value: 1.10}").config["value"], "1.10");
 }
 
 #[test]

@@ -67,8 +67,8 @@ async fn cold_starts([ours, theirs]: [&Setup; 2]) -> Result<Vec<String>> {
     let (cloud, mut pairs) =
         (Cloud::start(&[workload::channel("orders", "http://127.0.0.1/", json!({}))]).await?, Vec::new());
     let start = async |setup| -> Result<Sample> {
-        let Instance { start, start_cpu, process, .. } = Instance::start(setup, "first-attempt", &cloud).await?;
-        Ok(Sample { seconds: start.as_secs_f64(), cpu: start_cpu, peak: process.peak()?, requests: 0 })
+        let Instance { start, start_cpu, process, .. } = &Instance::start(setup, "first-attempt", &cloud).await?;
+        Ok(Sample { seconds: start.as_secs_f64(), cpu: *start_cpu, peak: process.peak()?, requests: 0 })
     };
     for _ in 0..=ours.rounds * 14 {
         pairs.push([start(ours).await?, start(theirs).await?]);

@@ -4,7 +4,11 @@ use std::sync::Arc;
 
 use doorstep_adapters::DefaultTargets;
 use doorstep_core::ports::Destinations;
-use futures_util::future::{join_all, select_all};
+use futures_util::{
+    StreamExt,
+    future::{join_all, select_all},
+    stream,
+};
 use hyper::{
     body::Incoming,
     server::conn::{http1, http2},
@@ -180,6 +184,27 @@ async fn a_channels_authority_and_certificate_are_its_own() {
         assert_eq!(sender.refusal(&with(tls)), refusal);
     }
     assert!(sender.refusal(&channel("webhook", json!({"url": "http://a.test", "tls": {}}))).contains("https://"));
+}
+
+#[tokio::test]
+async fn an_endpoint_that_stops_taking_connections_is_not_given_one_for_each_request() {
+    let ours = authority("ours");
+    let tls = acceptor(&ours, 2100);
+    let endpoint = Endpoint::scripted(move |peer| {
+        let tls = tls.clone();
+        async move {
+            if peer.number > 0 {
+                std::future::pending::<()>().await;
+            }
+            peer.secured(&tls).await.unwrap().answer_all(|_| reply(200, "")).await;
+        }
+    })
+    .await;
+    let (sender, channel) = (Sender::with(&[("DOORSTEP_EXTRA_CA", &ours.pem())]), https("127.0.0.1", &endpoint));
+    sender.send(&channel).await;
+    let answers: Vec<_> = stream::iter(0..300).map(|_| sender.send(&channel)).buffer_unordered(8).collect().await;
+    assert!(answers.iter().all(|answer| answer.outcome == SENT));
+    assert!(endpoint.connections() <= 17, "{}", endpoint.connections());
 }
 
 /// Answers with the request's version. `/hang` gets no answer.
