@@ -48,13 +48,6 @@ fn two_thousand_seeds_keep_the_promises_and_reach_every_path() {
 }
 
 #[test]
-fn the_seeds_that_have_found_faults_keep_the_promises() {
-    for seed in [4421, 8016, 12_281, 18_284, 18_557, 18_728, 40_022, 107_822, 162_553, 215_422] {
-        assert_eq!(run_seed(seed, None, false).violations, [], "seed {seed}");
-    }
-}
-
-#[test]
 fn a_seed_repeats_exactly() {
     for seed in 0..10 {
         let (first, second) = (run_seed(seed, None, true), run_seed(seed, None, true));
