@@ -48,6 +48,11 @@ fn two_thousand_seeds_keep_the_promises_and_reach_every_path() {
 }
 
 #[test]
+fn a_replay_that_dies_in_the_millisecond_of_its_first_death_is_a_new_event() {
+    assert_eq!(run_seed(357_903, None, false).violations, []);
+}
+
+#[test]
 fn a_seed_repeats_exactly() {
     for seed in 0..10 {
         let (first, second) = (run_seed(seed, None, true), run_seed(seed, None, true));

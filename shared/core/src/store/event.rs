@@ -49,8 +49,9 @@ impl Event {
         };
         summary.updated_at = at;
         let mut event = Self { delivery: Some(summary), ..Self::new(kind, &record.key, at, text) };
-        // With no record to stop them, two copies of a message may be sent in one millisecond. Those are two events.
-        if record.token.is_none() {
+        // Two ends can share a millisecond: those of two copies of an untracked message, or those before and after a
+        // replay where clocks differ. They are two events.
+        if record.token.is_none() || record.replays > 0 {
             event.id = id_of(&[&event.to_json()]);
         }
         Some(event)
