@@ -28,7 +28,8 @@ impl State {
         // discarded, or a receipt's delivery made anew.
         let story = self.story(id);
         if !matches!(before, Some(Sending { .. })) && !matches!(detail.state, Sent { .. } | Dead { .. }) {
-            story.probing = matches!((before, &detail.state), (Some(Held { .. }), Sending { .. }));
+            story.probing = matches!((before, &detail.state), (Some(Held { .. }), Sending { .. }))
+                && old.is_some_and(|old| old.version != story.ticketed.0);
         }
         if story.probing {
             story.prober = Some(detail.carrier.clone());

@@ -109,6 +109,7 @@ impl State {
         if old.is_some_and(|old| old.detail.state == new.detail.state) {
             return;
         }
+        let ticketed = old.is_some_and(|old| old.version == self.story(&old.id).ticketed.0);
         let path = match (old.map(|old| &old.detail.state), &new.detail.state) {
             (Some(Sent { .. }), _) if replayed => "a sent delivery was replayed",
             (_, InLine { .. }) if replayed => "a dead letter was replayed into its line",
@@ -119,6 +120,8 @@ impl State {
             (_, Sending { receipt: Some(_), .. }) => "a receipt overtook its answer",
             (Some(InLine { .. }), Waiting { .. }) => "a delivery was given its turn",
             (Some(InLine { .. }), Dead { .. }) => "a delivery died in its line",
+            (Some(Held { .. }), Sending { .. }) if ticketed => "a held delivery went on its ticket alone",
+            (Some(Held { .. }), Held { .. }) => "a held delivery's ticket met a shut gate",
             (Some(Held { .. }), Sending { .. }) => "a held delivery was a probe",
             (Some(Held { .. }), Waiting { slot: Some(_), .. }) => "a held delivery went in a paced wave",
             (Some(Held { .. }), Waiting { .. }) => "a held delivery was released",

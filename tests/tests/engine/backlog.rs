@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use doorstep_core::{
     delivery::{Reason, Status},
-    ports::Queue,
+    ports::{Incoming, Queue},
 };
 use doorstep_tests::sim::{Reply, Setup, World};
 
@@ -80,6 +80,55 @@ async fn waves_stay_at_500_while_the_last_has_not_started() {
         assert_eq!(held - count(&world, Status::Paused), released);
         world.advance(secs(2)).await;
     }
+}
+
+/// 60 are held. The first wave has been sent, and the second has only its tickets, which are returned.
+async fn second_wave_is_out() -> (World, Vec<Incoming>) {
+    let world = set_up(by_hand(), "").await;
+    world.engine.pause_channel(&orders(), "maintenance").await.unwrap();
+    send_many(&world, 60);
+    assert!(world.engine.first_attempt(&world.take(Queue::Intake), world.now() + MINUTE).await.is_empty());
+    world.engine.resume_channel(&orders(), "done").await.unwrap();
+    while world.requests().len() < 10 {
+        work(&world, &world.take(Queue::Retry)).await;
+    }
+    world.advance(secs(2)).await;
+    work(&world, &world.take(Queue::Retry)).await;
+    let tickets = world.take(Queue::Retry);
+    assert_eq!((tickets.len(), count(&world, Status::Paused)), (20, 50), "they are not written");
+    (world, tickets)
+}
+
+async fn work(world: &World, tickets: &[Incoming]) {
+    assert!(world.engine.retry(tickets, world.now() + MINUTE).await.is_empty());
+}
+
+async fn drain(world: &World) {
+    for _ in 0..10 {
+        world.advance(secs(1)).await;
+        work(world, &world.take(Queue::Retry)).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wave_whose_tickets_are_lost_or_late_is_released_and_sent_once() {
+    let (world, late) = second_wave_is_out().await;
+    drain(&world).await;
+    assert_eq!(count(&world, Status::Sent), 60);
+    work(&world, &late).await;
+    assert_eq!(world.requests().len(), 60);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_stops_a_wave_that_has_its_tickets() {
+    let (world, tickets) = second_wave_is_out().await;
+    world.engine.pause_channel(&orders(), "again").await.unwrap();
+    work(&world, &tickets).await;
+    drain(&world).await;
+    assert_eq!((world.requests().len(), count(&world, Status::Paused)), (10, 50));
+    world.engine.resume_channel(&orders(), "done").await.unwrap();
+    drain(&world).await;
+    assert_eq!((world.requests().len(), count(&world, Status::Sent)), (60, 60));
 }
 
 #[tokio::test(start_paused = true)]

@@ -3,7 +3,7 @@
 use doorstep_core::metrics::Count;
 use doorstep_tests::sim::{Fault, Invariant, Sabotage, Shape, run_seed, run_seeds};
 
-const PATHS: [&str; 38] = [
+const PATHS: [&str; 39] = [
     "a backfill sent an event again",
     "a delivery was erased",
     "a first claim was listed",
@@ -17,6 +17,7 @@ const PATHS: [&str; 38] = [
     "a first attempt went untracked",
     "a held delivery was a probe",
     "a held delivery was released",
+    "a held delivery went on its ticket alone",
     "a job was cancelled",
     "a job was started",
     "a request was kept",

@@ -1,5 +1,5 @@
-//! A visit to a gate. Held deliveries have no tickets: each visit announces the gate's news, and then picks a probe or
-//! releases a wave.
+//! A visit to a gate. Each announces the gate's news, and then picks a probe or releases a wave. A held delivery has no
+//! ticket until its wave.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ use super::{
 use crate::{
     Result,
     domain::{Carrier, ChannelKey, Event, Record, State, Time, Token, with_causes},
-    store::{Count, Event as StatusEvent, Index, Listing, Ports, Summary, concurrently},
+    store::{Count, Event as StatusEvent, Index, Listing, Ports, Summary, Wakes, concurrently, index},
 };
 
 /// Why the gate of a channel that is gone is opened: what it holds then becomes dead letters.
@@ -125,23 +125,37 @@ pub async fn held(ports: &Ports, key: &ChannelKey, after: Option<&str>, limit: u
 async fn release_wave(run: &Run<'_>, gate: &mut Gate, began: Time) -> Result<usize> {
     let release_rate = run.cached.channel(&gate.channel).await?.and_then(|channel| channel.release_rate);
     let cap = release_rate.map_or(usize::MAX, |rate| rate.whole_per_second().max(1));
+    // A wave that will start soon gets its tickets with no write. It stays held meanwhile, so the next goes on after it.
+    // Once the waves have reached the end, they begin again at the oldest, and release what is still there.
+    let (mut after, mut starts_soon) = (None, false);
     gate.waves = match gate.last_wave.take() {
         Some(last) => {
             let records = try_join_all(last.watched.iter().map(|(id, _)| shell::read(run.ports, id))).await?;
-            last.judge(&records, gate.waves)
+            let (step, end) = (last.judge(&records, gate.waves), records.last().and_then(Option::as_ref));
+            after = end.filter(|_| gate.changed_at <= last.at).map(|end| index::position(end.created_at, &end.id));
+            starts_soon = last.leaves_room(&records, step);
+            step
         }
         None => gate.waves.min(ramp::STEADY),
     };
     let paced = gate.pace.next_wave().map(|wave| Wave { size: wave.size.min(cap), ..wave });
     let size = paced.map_or(gate.wave_size().min(cap), |wave| wave.size);
-    let mut wave = held(run.ports, &gate.channel, None, size).await?;
+    let after = after.filter(|_| paced.is_none());
+    let mut wave = held(run.ports, &gate.channel, after.as_deref(), size).await?;
     let (filled, attempts) = (wave.len() == size, wave.iter().map(|held| held.attempts).max().unwrap_or_default());
     let paced = paced.map(|wave| wave.after(attempts));
     wave.truncate(paced.map_or(size, |wave| wave.size));
     let now = run.now();
     let release = async |(n, held): (usize, &Summary)| {
+        let record = shell::read(run.ports, &held.id).await?;
+        if let Some(record) = record.as_ref().filter(|it| matches!(it.state(), State::Held { .. }))
+            && (starts_soon && after.is_some())
+        {
+            let wakes = Wakes::Delivery { id: record.id.clone(), version: record.version };
+            return run.outbox.wake_at(wakes, record.address.key().group(), now).await.map(|()| true);
+        }
         let slot = paced.map(|wave| now + WAVE_INTERVAL * u32::from(wave.spaced) * n as u32 / wave.size as u32);
-        Ok(shell::apply(run, shell::read(run.ports, &held.id).await?, Event::Release { slot }).await?.is_ok())
+        Ok(shell::apply(run, record, Event::Release { slot }).await?.is_ok())
     };
     let results = concurrently(wave.iter().enumerate().map(&release).collect()).await;
     let released = results.into_iter().map(|result: Result<bool>| result.map(usize::from)).sum::<Result<_>>()?;

@@ -38,7 +38,7 @@ impl<'a> Outbox<'a> {
         }
         let (now, delay) = (self.ports.clock.now(), Duration::from_secs(delay_seconds.into()));
         let mut ticket = Ticket::new(wakes, now + delay);
-        ticket.due_at = (wait < delay && matches!(ticket.wakes, Wakes::Delivery { .. })).then(|| now + wait);
+        ticket.due_at = (wait < delay).then(|| now + wait);
         self.post(queue, Outgoing { body: ticket.to_body(), delay_seconds, group }).await
     }
 

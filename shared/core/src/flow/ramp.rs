@@ -20,7 +20,7 @@ const WATCHED: usize = 5;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FullWave {
     pub at: Time,
-    /// Deliveries from all along it, with the attempts that each had made.
+    /// Deliveries from all along it, up to its last, with the attempts that each had made.
     pub watched: Vec<(DeliveryId, u32)>,
 }
 
@@ -36,13 +36,38 @@ pub fn advance(step: u32, cap: usize) -> u32 {
 
 impl FullWave {
     pub fn of(wave: &[Summary], at: Time) -> Self {
-        let middles = wave.chunks(wave.len().div_ceil(WATCHED).max(1)).map(|part| &part[part.len() / 2]);
-        Self { at, watched: middles.map(|held| (held.id.clone(), held.attempts)).collect() }
+        let mut watched: Vec<_> =
+            wave.chunks(wave.len().div_ceil(WATCHED).max(1)).map(|part| &part[part.len() / 2]).collect();
+        watched.pop();
+        watched.extend(wave.last());
+        Self { at, watched: watched.into_iter().map(|held| (held.id.clone(), held.attempts)).collect() }
     }
 
     /// Takes `step` back to half of this wave if most of it has failed, or has yet to start. `records` are the watched
     /// ones, as they are now.
     pub fn judge(&self, records: &[Option<Record>], step: u32) -> u32 {
+        let ((failed, unstarted), halved) = (self.unsent(records), step.saturating_sub(2));
+        if self.is_most(failed) {
+            halved
+        } else if self.is_most(failed + unstarted) {
+            step.min(halved.max(STEADY))
+        } else {
+            step
+        }
+    }
+
+    /// Whether the next wave, at this step, will start soon: this one has, or the waves are still cut when they do not.
+    pub(super) fn leaves_room(&self, records: &[Option<Record>], step: u32) -> bool {
+        let (failed, unstarted) = self.unsent(records);
+        step > STEADY || !self.is_most(failed + unstarted)
+    }
+
+    fn is_most(&self, count: usize) -> bool {
+        count > self.watched.len() / 2
+    }
+
+    /// How many have failed again, and how many have yet to start.
+    fn unsent(&self, records: &[Option<Record>]) -> (usize, usize) {
         let (mut failed, mut unstarted) = (0, 0);
         for ((_, attempts), record) in self.watched.iter().zip(records) {
             match record.as_ref().filter(|it| matches!(it.state(), State::Waiting { .. } | State::Held { .. })) {
@@ -51,13 +76,6 @@ impl FullWave {
                 None => {}
             }
         }
-        let (most, halved) = (self.watched.len() / 2 + 1, step.saturating_sub(2));
-        if failed >= most {
-            halved
-        } else if failed + unstarted >= most {
-            step.min(halved.max(STEADY))
-        } else {
-            step
-        }
+        (failed, unstarted)
     }
 }

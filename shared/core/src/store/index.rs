@@ -120,7 +120,7 @@ impl Index {
     }
 }
 
-pub(super) fn position(at: Time, id: &DeliveryId) -> String {
+pub(crate) fn position(at: Time, id: &DeliveryId) -> String {
     format!("{at} {id}")
 }
 

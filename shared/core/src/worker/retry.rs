@@ -63,7 +63,11 @@ async fn redeem(
 ) -> Result<Option<(Address, Queued)>> {
     let queue_lag = run.now().since(visible_at);
     let Some(record) = shell::read(run.ports, id).await? else { return Ok(None) };
-    let due_since = if let State::Waiting { due_at, .. } = *record.state() { Some(due_at) } else { None };
+    let due_since = match *record.state() {
+        State::Waiting { due_at, .. } => Some(due_at),
+        State::Held { .. } => Some(visible_at),
+        _ => None,
+    };
     Ok(do_duty(run, record, &Carrier::of(&message.id), Some(version), queue_lag).await?.map(|record| {
         let (address, origin) = (record.address.clone(), Origin::Ticket { version, record: Box::new(record) });
         (address, Queued::new(Source { due_since, queue_lag, ..Source::new(n, &message.id, origin) }, None))

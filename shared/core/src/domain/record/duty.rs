@@ -34,6 +34,7 @@ pub fn duty(record: &Record, carrier: &Carrier, ticket: Option<u64>, now: Time) 
         State::FirstClaim(_) | State::Sending(_) => Duty::Rescue,
         &State::Waiting { due_at, slot: None } if named && due_at <= now => Duty::Attempt,
         &State::Waiting { due_at, slot: Some(_) } if named && due_at <= now + SLOT_WAIT => Duty::Attempt,
+        State::Held { .. } if named => Duty::Attempt,
         _ if owner => Duty::HandOff,
         _ => Duty::None,
     }

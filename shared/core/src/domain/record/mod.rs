@@ -92,7 +92,7 @@ pub enum State {
     FirstClaim(Lease),
     /// Claimed, where the sweep can find it.
     Sending(Lease),
-    /// The channel's gate is shut. No ticket exists; the gate's visits release the delivery.
+    /// The channel's gate is shut. The gate's visits release the delivery, or send a ticket for it as it is.
     Held { until: Time },
     /// An earlier delivery of its key is unfinished. No ticket exists; the end of that one gives it its turn.
     InLine { until: Time },

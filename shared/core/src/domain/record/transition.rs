@@ -87,7 +87,7 @@ pub fn transition(record: Option<&Record>, event: Event, at: &Context) -> Result
         (Waiting { .. }, Event::Fence) if facts.token.is_none() => vacate(&mut facts),
         (Waiting { .. }, Event::Reserve) if facts.token.is_none() => reserve(&mut facts),
         (Waiting { .. } | Held { .. }, Event::Snooze { until, slot }) => Waiting { due_at: until, slot },
-        (Waiting { .. }, Event::Hold { longest }) => Held { until: now + longest },
+        (Waiting { .. } | Held { .. }, Event::Hold { longest }) => Held { until: now + longest },
         (Held { .. }, Event::Release { slot }) => {
             Waiting { due_at: slot.unwrap_or(now), slot: slot.and(Some(Slot::Pace)) }
         }
