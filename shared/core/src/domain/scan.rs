@@ -1,5 +1,5 @@
-//! How deep JSON text nests, and whether it has spacing. Every byte of every activity comes through here, so it reads
-//! eight at a time.
+//! How deep JSON text nests, where its members are, and whether it has spacing. Every byte of every activity comes
+//! through here, so it reads eight at a time.
 
 /// One flag for each byte of a word, in that byte's lowest bit.
 type Flags = u64;
@@ -9,28 +9,49 @@ const CURLY: u64 = ALL * 0x20;
 
 /// `json` must be valid.
 pub(crate) fn nests_deeper(json: &str, limit: usize) -> bool {
+    first_part(json, limit).is_none()
+}
+
+/// The keys and values of a valid object, each as JSON.
+pub(crate) fn members(object: &str) -> impl Iterator<Item = (&str, &str)> {
+    let mut rest = object;
+    let mut part = move || {
+        // Each follows the opening brace, a colon or a comma.
+        rest = rest.get(1..)?;
+        let part = first_part(rest, usize::MAX)?;
+        rest = &rest[part.len()..];
+        Some(part)
+    };
+    std::iter::from_fn(move || Some((part()?, part().filter(|value| !value.is_empty())?)))
+}
+
+/// The key or value with which valid JSON goes on. `None` if it nests deeper than the limit.
+fn first_part(json: &str, limit: usize) -> Option<&str> {
     let (mut rest, mut depth, mut in_string) = (json.as_bytes(), 0, false);
     loop {
-        // A word goes whole unless it has an escape, or the depth could pass the limit inside it.
+        // A word goes whole unless it has an escape, or the part could end or pass the limit inside it.
         while let Some((word, after)) = rest.split_first_chunk()
             && let word = u64::from_le_bytes(*word)
             && depth + 8 <= limit
             && equal(word, b'\\') == 0
+            && let quoted = quoted(word, in_string)
+            && let [opened, closed] = [b'{', b'}'].map(|curly| count(equal(word | CURLY, curly) & !quoted))
+            && (closed < depth || quoted == ALL)
         {
-            let quoted = quoted(word, in_string);
-            let brackets = |curly| count(equal(word | CURLY, curly) & !quoted);
-            (rest, depth, in_string) = (after, depth + brackets(b'{') - brackets(b'}'), quoted >> 56 == 1);
+            (rest, depth, in_string) = (after, depth + opened - closed, quoted >> 56 == 1);
         }
         match rest.split_off_first() {
-            None => return false,
+            None => return Some(json),
             Some(b'\\') => drop(rest.split_off_first()),
             Some(b'"') => in_string = !in_string,
-            Some(b'{' | b'[') if !in_string => depth += 1,
-            Some(b'}' | b']') if !in_string => depth -= 1,
+            _ if in_string => {}
+            Some(b':' | b',' | b'}' | b']') if depth == 0 => return Some(&json[..json.len() - rest.len() - 1]),
+            Some(b'{' | b'[') => depth += 1,
+            Some(b'}' | b']') => depth -= 1,
             Some(_) => {}
         }
         if depth > limit {
-            return true;
+            return None;
         }
     }
 }

@@ -1,6 +1,8 @@
 //! Bodies on the intake queue: our messages, receipts, and what SNS and EventBridge send.
 
 use doorstep_core::{
+    activity::Activity,
+    domain::labels::Labels,
     ids::{ChannelKey, DeliveryId},
     message::{Intake, Message, ReceiptStatus},
 };
@@ -189,6 +191,19 @@ proptest! {
         // Twice, so that the second goes wrong if the first does not end at the depth where it began.
         let body = json!({"activity": {"a": inner, "b": inner}}).to_string();
         prop_assert_eq!(Intake::parse(&body).is_ok(), levels.len() < 100);
+    }
+
+    #[test]
+    fn the_event_type_is_the_last_type_at_the_top(
+        around in [generated::object(), generated::object()],
+        text in generated::text(),
+        key in r#" ?"(type|t\\u0079pe|types)"\n?"#,
+    ) {
+        let ([before, after], text) = (around, json!(text));
+        let of = |json: &str| Labels::default().of(&Activity::parse(json).unwrap()).event_type;
+        prop_assert_eq!(of(&before), None);
+        let last = format!(r#"{{"type":"a",{text}:{text},"x":{before},{key}: "b, c: d}}" ,"y":[{after},{{"type":"e"}}] }}"#);
+        prop_assert_eq!(of(&last), Some(if key.contains("types") { "a" } else { "b, c: d}" }.into()));
     }
 
     #[test]
