@@ -1,5 +1,6 @@
-//! The queue's writes that wait together share a transaction. They touch mostly the same pages, and a commit logs each
-//! page once. The queue refuses no write, so an error is a fault of the file, and fails them all.
+//! The thread that runs the queue's SQLite calls, which block. Writes that wait together share a transaction: they touch
+//! mostly the same pages, and a commit logs each page once. The queue refuses no write, so an error is a fault of the
+//! file, and fails them all.
 
 use std::sync::{Arc, mpsc};
 
@@ -7,8 +8,6 @@ use doorstep_aws::SystemClock;
 use doorstep_core::{ports::Clock, time::Time};
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 use tokio::sync::oneshot;
-
-use crate::serial::Serial;
 
 /// This bounds how long the write lock is held.
 const WRITES_AT_ONCE: usize = 32;
@@ -21,20 +20,37 @@ struct Write {
     caller: oneshot::Sender<Committed>,
 }
 
-pub(crate) struct Commits {
-    thread: Serial<(Connection, mpsc::Receiver<Write>)>,
-    waiting: mpsc::Sender<Write>,
+enum Job {
+    Alone(Box<dyn FnOnce(&mut Connection) + Send>),
+    Shared(Write),
 }
 
+pub(crate) struct Commits(mpsc::Sender<Job>);
+
 impl Commits {
-    pub fn on(connection: Connection) -> Self {
-        let (waiting, writes) = mpsc::channel();
-        Self { thread: Serial::new((connection, writes)), waiting }
+    pub fn on(mut connection: Connection) -> Self {
+        let (sender, jobs) = mpsc::channel();
+        std::thread::spawn(move || {
+            while let Ok(first) = jobs.recv() {
+                let (mut writes, mut others) = (Vec::new(), Vec::new());
+                for job in [first].into_iter().chain(jobs.try_iter()).take(WRITES_AT_ONCE) {
+                    match job {
+                        Job::Shared(write) => writes.push(write),
+                        Job::Alone(other) => others.push(other),
+                    }
+                }
+                commit(&mut connection, writes);
+                others.into_iter().for_each(|other| other(&mut connection));
+            }
+        });
+        Self(sender)
     }
 
     /// Has the connection to itself, outside any transaction.
     pub async fn alone<R: Send + 'static>(&self, job: impl FnOnce(&mut Connection, Time) -> R + Send + 'static) -> R {
-        self.thread.call(|(connection, _)| job(connection, SystemClock.now())).await
+        let (answer, answered) = oneshot::channel();
+        self.0.send(Job::Alone(Box::new(|connection| drop(answer.send(job(connection, SystemClock.now())))))).ok();
+        answered.await.expect("the database thread has crashed")
     }
 
     pub async fn shared<R: Send + 'static>(
@@ -43,15 +59,14 @@ impl Commits {
     ) -> Result<R, Arc<rusqlite::Error>> {
         let ((caller, committed), (answer, answered)) = (oneshot::channel(), oneshot::channel());
         let work = Box::new(|write: &Transaction, now| job(write, now).map(|done| drop(answer.send(done))));
-        self.waiting.send(Write { work, caller }).ok();
-        self.thread.start(|(connection, writes)| commit(connection, writes.try_iter().take(WRITES_AT_ONCE)));
+        self.0.send(Job::Shared(Write { work, caller })).ok();
         committed.await.expect("the database thread has crashed")?;
         Ok(answered.await.expect("a write that was committed has answered"))
     }
 }
 
-fn commit(connection: &mut Connection, writes: impl Iterator<Item = Write>) {
-    let (works, callers): (Vec<_>, Vec<_>) = writes.map(|write| (write.work, write.caller)).unzip();
+fn commit(connection: &mut Connection, writes: Vec<Write>) {
+    let (works, callers): (Vec<_>, Vec<_>) = writes.into_iter().map(|write| (write.work, write.caller)).unzip();
     if works.is_empty() {
         return;
     }

@@ -12,8 +12,10 @@ use std::{
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
-/// A checkpoint holds up every call for three syncs, and SQLite's 1,000 pages last for only a few hundred deliveries.
-const CHECKPOINT_PAGES: u32 = 4000;
+/// A checkpoint holds up every call while it syncs the pages that it has moved. Small ones keep that wait short.
+const CHECKPOINT_PAGES: u32 = 300;
+/// Large ones write less in all, which is what counts once calls queue anyway. These fit in [`LOG_BYTES`].
+const BUSY_CHECKPOINT_PAGES: u32 = 7500;
 const LOCK_POLL: Duration = Duration::from_micros(250);
 const LOCK_PATIENCE: Duration = Duration::from_secs(30);
 /// Far longer than a working process holds the lock.
@@ -30,7 +32,7 @@ impl Journal {
     /// The connection must be in WAL mode and stay open, which keeps SQLite from deleting the log.
     pub fn of(connection: &Connection) -> Result<Self, Box<dyn Error + Send + Sync>> {
         connection.pragma_update(None, "synchronous", "NORMAL")?;
-        connection.pragma_update(None, "wal_autocheckpoint", CHECKPOINT_PAGES)?;
+        size_checkpoints(connection, false)?;
         connection.pragma_update(None, "journal_size_limit", LOG_BYTES)?;
         connection.busy_handler(Some(wait_for_lock))?;
         // The first read creates the log. SQLite keeps no lock on that file, so closing it again releases none.
@@ -59,6 +61,10 @@ impl Journal {
         self.after_sync(move |result| drop(caller.send(result)));
         synced.await.expect("the sync thread has crashed")
     }
+}
+
+pub(crate) fn size_checkpoints(connection: &Connection, busy: bool) -> rusqlite::Result<()> {
+    connection.pragma_update(None, "wal_autocheckpoint", if busy { BUSY_CHECKPOINT_PAGES } else { CHECKPOINT_PAGES })
 }
 
 /// SQLite's own handler backs off to 100 ms between tries, which lets one busy process starve another.

@@ -13,7 +13,6 @@ mod leases;
 mod peers;
 mod prometheus;
 mod queue;
-mod serial;
 mod space;
 mod sqs;
 mod tables;
@@ -90,7 +89,7 @@ impl Runtime {
         let directory = Directory::at(dir);
         directory.prepare().await?;
         let tables = LocalTables::open(&directory.file(TABLES))?;
-        let (store, peers) = (Arc::new(tables.store()), Arc::new(Peers::on(&directory)));
+        let (store, peers) = (Arc::new(tables.direct_store()), Arc::new(Peers::on(&directory)));
         let queues = Arc::new(LocalQueues::open(&directory, tables.last_failure.clone(), peers.clone())?);
         let leases = Arc::new(Leases { store: store.clone(), peers });
         let metrics = Arc::new(Prometheus::before(match variable(variables, "DOORSTEP_METRICS").as_deref() {

@@ -26,7 +26,7 @@ fn token(text: &str) -> Token {
 }
 
 /// A waiting record, created `n` ms after [`AT`].
-fn waiting(n: i64, write: &str) -> Delivery {
+pub fn waiting(n: i64, write: &str) -> Delivery {
     let activity = ActivityRef { digest: "d1".into(), bytes: 2, kept_until: Some(AT) };
     let (key, message_id, at) = (channel(), format!("m{n}"), Time(AT.0 + n));
     let (id, address) = (DeliveryId::of(&key, &message_id), key.into());

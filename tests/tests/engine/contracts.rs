@@ -32,7 +32,7 @@ mod embedded {
     doorstep_tests::contract!(run, all);
 }
 
-/// The embedded runtime also purges what no record names, which would hide a fault of the store that AWS uses.
+/// The embedded runtime writes records itself and purges what none names, which would hide a fault of the store that AWS uses.
 mod dynamodb {
     macro_rules! run {
         ($name:ident, $port:ident) => {
@@ -46,6 +46,7 @@ mod dynamodb {
     }
 
     doorstep_tests::contract!(run, activities);
+    doorstep_tests::contract!(run, deliveries);
 }
 
 mod localstack {

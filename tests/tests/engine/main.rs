@@ -3,6 +3,7 @@
 mod backlog;
 mod breaker;
 mod contracts;
+mod direct_rows;
 mod fan_out;
 mod formats;
 mod intake;

@@ -216,9 +216,14 @@ impl Activities for Store {
     }
 
     async fn get(&self, key: &str, bytes: usize) -> Result<Option<String>> {
-        let request = self.client.query().key_condition_expression("activity_key = :key").consistent_read(true);
-        let items =
-            self.query(&self.tables.activities, request.expression_attribute_values(":key", text(key)), None).await?;
+        let table = &self.tables.activities;
+        let items = match self.read_by_shortcut(table, key).await {
+            Some(items) => items?,
+            None => {
+                let request = self.client.query().key_condition_expression("activity_key = :key").consistent_read(true);
+                self.query(table, request.expression_attribute_values(":key", text(key)), None).await?
+            }
+        };
         let (complete, mut activity) = (items.len() == parts(bytes).len(), String::with_capacity(bytes));
         for mut item in items {
             item.check_format()?;

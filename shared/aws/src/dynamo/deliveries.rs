@@ -22,6 +22,9 @@ use super::{
 impl Deliveries for Store {
     async fn get(&self, id: &DeliveryId) -> Result<Option<Delivery>> {
         let table = &self.tables.deliveries;
+        if let Some(items) = self.read_by_shortcut(table, &id.0).await {
+            return items?.pop().map(record::decode).transpose();
+        }
         let request = self.client.get_item().table_name(table).key("id", text(&id.0)).consistent_read(true);
         request
             .send()
@@ -34,7 +37,16 @@ impl Deliveries for Store {
     }
 
     async fn put(&self, record: &Delivery, over: Option<&Token>) -> Result<Put<Delivery>> {
-        self.put_over(&self.tables.deliveries, record::encode(record), over, record::decode).await
+        let (table, item) = (&self.tables.deliveries, record::encode(record));
+        if let Some(shortcut) = &self.shortcut
+            && let Some(put) = shortcut.put_record(&item.0, over).await
+        {
+            return Ok(match put.map_err(|error| failed("write to", table, error))? {
+                Put::Written => Put::Written,
+                Put::Found(found) => Put::Found(found.map(Item).map(record::decode).transpose()?),
+            });
+        }
+        self.put_over(table, item, over, record::decode).await
     }
 
     async fn delete(&self, id: &DeliveryId, token: &Token) -> Result<bool> {

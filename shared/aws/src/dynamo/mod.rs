@@ -6,8 +6,11 @@ mod deliveries;
 mod item;
 mod record;
 pub mod schema;
+pub mod shortcut;
 mod spread;
 mod user_agent;
+
+use std::sync::Arc;
 
 use aws_sdk_dynamodb::{
     Client,
@@ -22,6 +25,7 @@ use doorstep_core::{Error, Result, ids::Token, ports::Put};
 pub use self::spread::partition;
 use self::{
     item::{Item, text},
+    shortcut::Shortcut,
     spread::Unspread,
 };
 
@@ -39,6 +43,7 @@ pub struct Store {
     client: Client,
     tables: Tables,
     unspread: Unspread,
+    shortcut: Option<Arc<dyn Shortcut>>,
 }
 
 fn failed(doing: &str, table: &str, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
@@ -47,7 +52,17 @@ fn failed(doing: &str, table: &str, source: impl Into<Box<dyn std::error::Error 
 
 impl Store {
     pub fn new(client: Client, tables: Tables) -> Self {
-        Self { client, tables, unspread: Unspread::default() }
+        Self { client, tables, unspread: Unspread::default(), shortcut: None }
+    }
+
+    pub fn with_shortcut(self, shortcut: Arc<dyn Shortcut>) -> Self {
+        Self { shortcut: Some(shortcut), ..self }
+    }
+
+    /// The items of a partition, unless the SDK must be asked for them.
+    async fn read_by_shortcut(&self, table: &str, key: &str) -> Option<Result<Vec<Item>>> {
+        let items = self.shortcut.as_ref()?.read(table, key).await?;
+        Some(items.map(|items| items.into_iter().map(Item).collect()).map_err(|error| failed("read", table, error)))
     }
 
     /// A store on a client of its own, with `config` and a cheaper `User-Agent`.

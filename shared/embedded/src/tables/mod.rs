@@ -1,6 +1,8 @@
 //! DynamoDB on a SQLite file. The SDK's requests go to dynoxide as function calls, not over a port: a port would let
 //! any local program or web page read the channels' secrets.
 
+mod rows;
+mod shortcut;
 mod transaction;
 mod turns;
 mod usage;
@@ -28,18 +30,20 @@ use self::worker::{Worker, parse};
 use crate::{health::LastFailure, space};
 
 const CONFIG: &str = "config";
+const DELIVERIES: &str = "deliveries";
 
 #[derive(Clone)]
 pub struct LocalTables {
     /// A second connection, so that expiry does not queue with the requests.
     database: Database,
     worker: Arc<Worker>,
+    indexes: Arc<[rows::Index]>,
     usage: Arc<Mutex<Option<Usage>>>,
     pub(crate) last_failure: LastFailure,
 }
 
 fn names() -> Tables {
-    Tables { deliveries: "deliveries".into(), activities: "activities".into(), config: CONFIG.into() }
+    Tables { deliveries: DELIVERIES.into(), activities: "activities".into(), config: CONFIG.into() }
 }
 
 impl LocalTables {
@@ -49,6 +53,7 @@ impl LocalTables {
             let (database, storage) = (create(path)?, Storage::new(&path.to_string_lossy())?);
             Ok(Self {
                 database,
+                indexes: rows::indexes(&storage)?.into(),
                 worker: Worker::start(storage)?.into(),
                 usage: Arc::default(),
                 last_failure: LastFailure::default(),
@@ -69,6 +74,11 @@ impl LocalTables {
             .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
             .http_client(http_client_fn(move |_, _| connector.clone()));
         Store::configured(config, names())
+    }
+
+    /// The same, with the busiest calls made directly.
+    pub(crate) fn direct_store(&self) -> Store {
+        self.store().with_shortcut(Arc::new(self.clone()))
     }
 
     /// What has been used since the last call. Counting starts with the first call.
@@ -140,11 +150,10 @@ fn create(path: &Path) -> dynoxide::Result<Database> {
 
 /// Gives a table of an earlier release the indexes that it lacks.
 fn add_indexes(database: &Database, wanted: &Value) -> dynoxide::Result<()> {
-    let table = json!({"TableName": wanted["TableName"]});
+    // Every command comes through here, and dynoxide's DescribeTable would read each entry of each index.
     let has = |index: &Value| -> dynoxide::Result<bool> {
-        let described = json!(database.describe_table(parse(table.to_string().as_bytes())?)?);
-        let mut existing = described["Table"]["GlobalSecondaryIndexes"].as_array().into_iter().flatten();
-        Ok(existing.any(|other| other["IndexName"] == index["IndexName"]))
+        let table = database.get_table_metadata(wanted["TableName"].as_str().unwrap_or_default())?;
+        Ok(rows::defined(table)?.iter().any(|other| index["IndexName"] == other.index_name))
     };
     for index in wanted["GlobalSecondaryIndexes"].as_array().into_iter().flatten() {
         let update = json!({

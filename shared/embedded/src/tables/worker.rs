@@ -5,14 +5,19 @@ use futures_util::FutureExt;
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::oneshot;
 
-use super::{transaction::Transactions, turns};
-use crate::journal::Journal;
+use super::{
+    transaction::{Transactions, Write},
+    turns,
+};
+use crate::journal::{self, Journal};
 
 /// This bounds how long the write lock is held, and so how long a call or another process waits.
-const CALLS_AT_ONCE: usize = 32;
+const CALLS_AT_ONCE: usize = 64;
 
 type Answer = Result<Vec<u8>>;
 type Work = Box<dyn FnOnce(&Storage) -> Answer>;
+/// It is given the number of writes to the configuration table so far.
+type Read = Box<dyn FnOnce(&Storage, u64) + Send>;
 
 /// It differs once the configuration table may have changed.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,7 +29,8 @@ pub(crate) struct Edition {
 
 enum Call {
     Request { operation: String, body: Vec<u8>, caller: oneshot::Sender<Answer> },
-    Edition(oneshot::Sender<rusqlite::Result<Edition>>),
+    Read(Read),
+    Write(Box<dyn FnOnce(&Storage) -> Answer + Send>, oneshot::Sender<Answer>),
 }
 
 pub(super) struct Worker(turns::Sender<Call>);
@@ -34,8 +40,13 @@ impl Worker {
         let (journal, transactions) = (Journal::of(storage.conn())?, Transactions::on(storage)?);
         let (sender, mut calls) = turns::channel();
         std::thread::spawn(move || {
-            let mut config_writes = 0;
+            let (mut config_writes, mut busy) = (0, false);
             while let Some(calls) = calls.take(CALLS_AT_ONCE) {
+                if busy != (calls.len() == CALLS_AT_ONCE) {
+                    busy = !busy;
+                    // Either size is sound.
+                    journal::size_checkpoints(transactions.storage.conn(), busy).ok();
+                }
                 serve(calls, &transactions, &journal, &mut config_writes);
             }
         });
@@ -50,10 +61,21 @@ impl Worker {
         answer.await.expect("the database thread has crashed")
     }
 
-    pub async fn edition(&self) -> rusqlite::Result<Edition> {
+    /// The same for a write that needs no parsing.
+    pub async fn write(&self, work: impl FnOnce(&Storage) -> Answer + Send + 'static) -> Answer {
         let (caller, answer) = oneshot::channel();
-        self.0.send(Call::Edition(caller));
+        self.0.send(Call::Write(Box::new(work), caller));
         answer.await.expect("the database thread has crashed")
+    }
+
+    pub async fn read<R: Send + 'static>(&self, work: impl FnOnce(&Storage, u64) -> R + Send + 'static) -> R {
+        let (caller, answer) = oneshot::channel();
+        self.0.send(Call::Read(Box::new(|storage, config_writes| drop(caller.send(work(storage, config_writes))))));
+        answer.await.expect("the database thread has crashed")
+    }
+
+    pub async fn edition(&self) -> rusqlite::Result<Edition> {
+        self.read(edition).await
     }
 }
 
@@ -67,11 +89,15 @@ fn serve(calls: Vec<Call>, transactions: &Transactions, journal: &Journal, confi
     let (mut writes, mut callers, storage) = (Vec::new(), Vec::new(), &transactions.storage);
     for call in calls {
         match call {
-            Call::Edition(caller) => drop(caller.send(edition(storage, *config_writes))),
+            Call::Read(read) => read(storage, *config_writes),
+            Call::Write(write, caller) => {
+                writes.push(Write::<Work>::Own(write));
+                callers.push(caller);
+            }
             Call::Request { operation, body, caller } => match prepare(&operation, &body) {
                 Ok((write, Some(table))) => {
                     *config_writes += u64::from(table == super::CONFIG);
-                    writes.push(write);
+                    writes.push(Write::ByDynoxide(write));
                     callers.push(caller);
                 }
                 read => drop(caller.send(read.and_then(|(read, _)| read(storage)))),
