@@ -1860,15 +1860,18 @@ Resources:
               Dimensions: [{Name: FunctionName, Value: !Sub "${AWS::StackName}-sweep"}]
             Stat: Sum
             Period: 60
-        - Id: api
-          ReturnData: false
-          MetricStat:
-            Metric:
-              Namespace: AWS/Lambda
-              MetricName: Errors
-              Dimensions: [{Name: FunctionName, Value: !Sub "${AWS::StackName}-api"}]
-            Stat: Sum
-            Period: 60
+        - !If
+          - HasApi
+          - Id: api
+            ReturnData: false
+            MetricStat:
+              Metric:
+                Namespace: AWS/Lambda
+                MetricName: Errors
+                Dimensions: [{Name: FunctionName, Value: !Sub "${AWS::StackName}-api"}]
+              Stat: Sum
+              Period: 60
+          - !Ref AWS::NoValue
       ComparisonOperator: GreaterThanThreshold
       Threshold: 0
       EvaluationPeriods: 1
@@ -1918,15 +1921,18 @@ Resources:
               Dimensions: [{Name: FunctionName, Value: !Sub "${AWS::StackName}-sweep"}]
             Stat: Sum
             Period: 60
-        - Id: api
-          ReturnData: false
-          MetricStat:
-            Metric:
-              Namespace: AWS/Lambda
-              MetricName: Throttles
-              Dimensions: [{Name: FunctionName, Value: !Sub "${AWS::StackName}-api"}]
-            Stat: Sum
-            Period: 60
+        - !If
+          - HasApi
+          - Id: api
+            ReturnData: false
+            MetricStat:
+              Metric:
+                Namespace: AWS/Lambda
+                MetricName: Throttles
+                Dimensions: [{Name: FunctionName, Value: !Sub "${AWS::StackName}-api"}]
+              Stat: Sum
+              Period: 60
+          - !Ref AWS::NoValue
       ComparisonOperator: GreaterThanThreshold
       Threshold: 0
       EvaluationPeriods: 1

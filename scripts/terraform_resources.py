@@ -48,7 +48,7 @@ def only_if(condition: str | None, block: Block) -> Block:
     if condition is None:
         return block
     each = {"for_each": Code(f"local.{snake(condition)} ? [1] : []")}
-    return Block(f'dynamic "{block.head}"', each, [Block("content", block.arguments)])
+    return Block(f'dynamic "{block.head}"', each, [Block("content", block.arguments, block.blocks)])
 
 
 class Resource:
@@ -163,14 +163,14 @@ class Resource:
         self.own.arguments["alarm_name"] = {"Fn::Sub": "${Name}-" + self.name}
         if "Dimensions" in self.left:
             self.own.arguments["dimensions"] = self.dimensions(self.left.pop("Dimensions"))
-        for query in self.left.pop("Metrics", []):
+        for condition, query in map(branch, self.left.pop("Metrics", [])):
             head: Node = {"return_data": True} | renamed(query)
             block = Block("metric_query", head)
             if stat := head.pop("metric_stat", None):
                 metric = renamed(stat["Metric"]) | {"stat": stat["Stat"], "period": stat["Period"]}
                 metric["dimensions"] = self.dimensions(metric["dimensions"])
                 block.blocks.append(Block("metric", metric))
-            self.own.blocks.append(block)
+            self.own.blocks.append(only_if(condition, block))
 
     def dimensions(self, listed: Node) -> Code:
         return Code(f"{{ for it in {self.writer.text(listed)} : it.Name => it.Value }}")

@@ -7,6 +7,7 @@ from cfnlint.helpers import REGIONS
 from portable import portable, transformed
 from quota import warnings
 from terraform import write_module
+from terraform_resources import branch
 
 ROOT = Path(__file__).parents[2]
 TEMPLATE = transformed(ROOT / "template.yaml")
@@ -90,12 +91,24 @@ def test_by_default_no_window_holds_a_message_and_a_large_batch_gets_one():
     assert setting(*window, IntakeBatchSize=50, IntakeBatchWindowSeconds=5) == 5
 
 
+def watched(alarm, **given):
+    """The metrics that an alarm on metric math is billed for."""
+    given |= {"AWS::Region": "us-east-1"}
+    for query in TEMPLATE["Resources"][alarm]["Properties"].get("Metrics", []):
+        condition, query = branch(query)
+        if "MetricStat" in query and (not condition or value({"Condition": condition}, **given)):
+            yield query["MetricStat"]
+
+
+@pytest.mark.parametrize("name", ["FunctionErrorsAlarm", "ThrottlesAlarm"])
+def test_the_api_is_watched_only_where_there_is_one(name):
+    assert [len(list(watched(name, EnableApi=api))) for api in ("false", "true")] == [4, 5]
+
+
 @pytest.mark.parametrize("name", ["ReturnedAlarm", "ThrottlesAlarm"])
 def test_one_minute_of_trouble_is_an_alarm(name):
     alarm = TEMPLATE["Resources"][name]["Properties"]
-    periods = {it["MetricStat"]["Period"] for it in alarm.get("Metrics", [])[1:]} or {
-        alarm["Period"]
-    }
+    periods = {it["Period"] for it in watched(name, EnableApi="true")} or {alarm["Period"]}
     assert (periods, alarm["EvaluationPeriods"], alarm["Threshold"]) == ({60}, 1, 0)
 
 
