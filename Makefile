@@ -32,7 +32,7 @@ help: ## List these habits
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: ## Show the whole story in one terminal; needs only Rust and a C compiler
-	cargo run --locked --bin doorstep -- demo
+	cargo run --locked --profile demo --package doorstep --no-default-features -- demo
 
 # Packages, not the workspace: the command line's features (SSO among them) stay out of the functions.
 build: ## Build the five Lambda bootstraps (ARCH=x86_64 or arm64)

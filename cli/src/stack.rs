@@ -4,7 +4,6 @@ use std::{collections::HashMap, sync::Arc};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use aws_config::SdkConfig;
-use aws_sdk_cloudformation::error::ProvideErrorMetadata;
 use doorstep_aws::{Api, Deployment, metrics::NoMetrics, sdk_config};
 use doorstep_core::{Engine, middleware::Registry};
 use serde_json::json;
@@ -86,7 +85,15 @@ impl Stack {
     }
 }
 
+#[cfg(not(feature = "stacks"))]
+async fn in_cloudformation(_: &SdkConfig, name: &str) -> Result<HashMap<String, String>> {
+    Err(anyhow!("could not read the stack `{name}`: this command was built without the feature `stacks`"))
+}
+
+#[cfg(feature = "stacks")]
 async fn in_cloudformation(sdk: &SdkConfig, name: &str) -> Result<HashMap<String, String>> {
+    use aws_sdk_cloudformation::error::ProvideErrorMetadata;
+
     let described = aws_sdk_cloudformation::Client::new(sdk).describe_stacks().stack_name(name).send().await;
     // CloudFormation's own words, such as that there is no such stack, are clearer than the SDK's dump of them.
     let described = described

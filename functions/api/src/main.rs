@@ -2,6 +2,9 @@
 
 use doorstep_web::Hosting;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), doorstep_aws::lambda::Error> {
     let engine = doorstep_aws::lambda::engine(doorstep_extensions::middleware()).await?;
