@@ -75,7 +75,11 @@ impl Instance {
         let server = Server::start(router.with_state(Arc::new(Api { events: waiting.into(), calls: called }))).await?;
 
         let (aws, log) = (cloud.server.url(), tempfile::tempfile()?);
-        let mut command = process::command(&setup.target.join("lambda").join(function).join("bootstrap"), &aws);
+        let bootstrap = setup.target.join("lambda").join(function).join("bootstrap");
+        let mut command = process::command(if setup.few_descriptors { "/bin/sh".as_ref() } else { &bootstrap }, &aws);
+        if setup.few_descriptors {
+            command.args(["-c", r#"ulimit -n 1024 && exec "$0""#]).arg(&bootstrap);
+        }
         command.stdout(log.try_clone()?).envs([
             ("AWS_LAMBDA_RUNTIME_API", server.address.as_str()),
             ("AWS_LAMBDA_FUNCTION_NAME", function),
@@ -86,6 +90,7 @@ impl Instance {
             ("DOORSTEP_CONFIG_TABLE", "config"),
             ("DOORSTEP_STATUS_TOPIC_ARN", "arn:aws:sns:us-east-1:000000000000:status"),
             ("DOORSTEP_ALLOWED_TARGETS", "127.0.0.1"),
+            ("DOORSTEP_LOG", if setup.warnings_only { "warn" } else { "info" }),
         ]);
         command.envs(setup.tls.then(crate::tls::variable));
         for name in Queue::ALL.map(Queue::name) {

@@ -46,6 +46,12 @@ pub struct Setup {
     /// Whether the endpoint speaks TLS.
     #[arg(skip)]
     tls: bool,
+    /// Whether the functions run with `LogLevel=warn`.
+    #[arg(skip)]
+    warnings_only: bool,
+    /// Whether a function has only Lambda's 1,024 descriptors, which bound its requests under way. A shell sets that.
+    #[arg(skip)]
+    few_descriptors: bool,
 }
 
 impl Setup {

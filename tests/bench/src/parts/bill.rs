@@ -93,10 +93,12 @@ pub async fn run(setup: &Setup) -> Result<()> {
         ("default, batches of 10", "status", Manner::Healthy, 2000, 1024, default_batch()),
         ("batches of 50", "status", Manner::Healthy, 3000, 1024, INTAKE_BATCH),
         ("tracking: ids, batches of 50", "ids", Manner::Healthy, 3000, 1024, INTAKE_BATCH),
+        ("that, with LogLevel=warn", "ids", Manner::Healthy, 3000, 1024, INTAKE_BATCH),
         ("tracking: failures", "failures", Manner::Healthy, 2000, 1024, default_batch()),
         ("10% fail once", "status", Manner::Flaky, 2000, 1024, default_batch()),
         ("100 KB", "status", Manner::Healthy, 500, 100 * 1024, default_batch()),
     ] {
+        let setup = &Setup { warnings_only: name.ends_with("LogLevel=warn"), ..setup.clone() };
         let (count, endpoint) = (setup.count(count), Endpoint::start(manner).await?);
         let cloud =
             Cloud::start(&[workload::channel("orders", &endpoint.url, workload::quick_retries(tracking))]).await?;
@@ -147,9 +149,11 @@ async fn idle_month(setup: &Setup) -> Result<()> {
     let items = sweeps.items(MEMORY_MB).into_iter().filter(|(_, amount, _)| *amount > 0.0);
     let mut items: Vec<_> = items.map(|(name, amount, price)| (format!("the sweep's {name}"), amount, price)).collect();
     let in_template = |text: &str| TEMPLATE.matches(text).count() as f64;
+    // A stack has no source and no API unless it asks for them.
+    let watched = in_template("MetricName:") - in_template("LossAlarm:") - in_template("- Id: api");
     items.extend([
         ("empty receives (on paper)".into(), EMPTY_RECEIVES_A_MINUTE * MINUTES_A_MONTH, SQS_REQUEST),
-        ("metrics that alarms watch".into(), (in_template("MetricName:") - in_template("LossAlarm:")), ALARM_METRIC),
+        ("metrics that alarms watch".into(), watched, ALARM_METRIC),
         ("dashboards".into(), in_template("AWS::CloudWatch::Dashboard"), DASHBOARD),
     ]);
     let total: f64 = items.iter().map(|(_, amount, price)| amount * price).sum();

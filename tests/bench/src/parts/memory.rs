@@ -35,6 +35,7 @@ struct Case {
 }
 
 pub async fn run(setup: &Setup) -> Result<()> {
+    let setup = &Setup { few_descriptors: true, ..setup.clone() };
     let (none, prefix) = (json!([]), json!([{"type": "add_prefix", "prefix": "[shop] "}]));
     let (script, widest) = (json!([{"type": "script", "source": GREEDY}]), setup.count(limits::CHANNELS_PER_MESSAGE));
     let case =
