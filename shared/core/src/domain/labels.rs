@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{activity::Activity, json, limits, scan, text::one_line};
+use crate::domain::{activity::Activity, limits, text::one_line};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -20,9 +20,7 @@ impl Labels {
 
     /// Without an event type of their own, they take the activity's `type`, if that could be one.
     pub fn of(self, activity: &Activity) -> Self {
-        let is_type = |(key, _): &(&str, &str)| json::parse::<String>(key).is_ok_and(|key| key == "type");
-        let own = || json::parse::<String>(scan::members(activity.as_str()).filter(is_type).last()?.1).ok();
-        let event_type = self.event_type.or_else(|| own().filter(|name| check_event_type(name).is_ok()));
+        let event_type = self.event_type.or_else(|| activity.kind().filter(|name| check_event_type(name).is_ok()));
         Self { event_type, ..self }
     }
 }

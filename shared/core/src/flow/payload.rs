@@ -6,7 +6,7 @@ use tokio::sync::{Mutex, OnceCell};
 
 use crate::{
     Result,
-    domain::{ActivityRef, Reason, Record, State, Time, ids, one_line},
+    domain::{Activity, ActivityRef, Reason, Record, State, Time, ids, one_line},
     store::{Activities, budget::event_type_bytes, delivery::activity_key, origin::Origin, ports::Removal},
 };
 
@@ -21,8 +21,15 @@ pub struct Payload {
 
 impl Payload {
     pub fn of(text: Arc<str>) -> (Self, ActivityRef) {
-        let reference = ActivityRef::of(&text);
-        (Self { text: OnceCell::new_with(Some(text)), kept_until: Mutex::default() }, reference)
+        (Self::holding(text.clone()), ActivityRef::of(&text))
+    }
+
+    pub(crate) fn of_activity(activity: &Activity) -> (Self, ActivityRef) {
+        (Self::holding(activity.shared()), ActivityRef::of_activity(activity))
+    }
+
+    fn holding(text: Arc<str>) -> Self {
+        Self { text: OnceCell::new_with(Some(text)), kept_until: Mutex::default() }
     }
 
     /// The digest of an intake message's text as it is, of which the id of a conflict is made.

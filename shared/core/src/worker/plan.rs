@@ -14,8 +14,8 @@ use super::{
 use crate::{
     Result,
     domain::{
-        Address, Attributes, ChannelKey, DeliveryId, Intake, Labels, Message, NO_ACTIVITY, Reason, Span, Spot,
-        Standing, Terms, Time, Unmatched, When, ids::default_tenant, message,
+        ActivityRef, Address, Attributes, ChannelKey, DeliveryId, Intake, Labels, Message, NO_ACTIVITY, Reason, Span,
+        Spot, Standing, Terms, Time, Unmatched, When, ids::default_tenant, message,
     },
     flow::{Fresh, Payload, Routed, Run, receipts, routing},
     store::{Count, Incoming, QueueAttributes, concurrently, lock, ports::Sequenced},
@@ -83,7 +83,7 @@ pub async fn plan(
         terms: terms.clone(),
         labels: labels.clone(),
         redelivered: sequenced.is_some_and(|sequenced| sequenced.redelivered),
-        ..source(n, incoming, activity.shared(), attributes.clone(), message_id.clone(), None, failure)
+        ..source(n, incoming, Payload::of_activity(&activity), attributes.clone(), message_id.clone(), None, failure)
     };
     let shared = Arc::new(source(failure));
     let address = |channel| Address::Channel(ChannelKey::new(&tenant, channel));
@@ -151,7 +151,8 @@ pub fn malformed(n: usize, incoming: &Incoming, why: String, message_id: Option<
     let owner = message::owner(&incoming.body);
     let key = ChannelKey::new(owner.clone().unwrap_or_else(default_tenant), "");
     let own_id = Some(DeliveryId::of(&key, &incoming.id).beside("malformed"));
-    let (body, message_id) = (incoming.body.as_str().into(), message_id.unwrap_or_else(|| incoming.id.clone()));
+    let (body, message_id) =
+        (Payload::of(incoming.body.as_str().into()), message_id.unwrap_or_else(|| incoming.id.clone()));
     let source = source(n, incoming, body, Attributes::default(), message_id, own_id, Some((Reason::Malformed, why)));
     let source = Source { labels: Labels { event_type: None, tags: message::tags_in(&incoming.body) }, ..source };
     (owner.map_or(Address::Tenantless, |tenant| Address::Unrouted { tenant }), Queued::new(source, None))
@@ -160,13 +161,12 @@ pub fn malformed(n: usize, incoming: &Incoming, why: String, message_id: Option<
 fn source(
     n: usize,
     incoming: &Incoming,
-    text: Arc<str>,
+    (payload, activity): (Payload, ActivityRef),
     attributes: Attributes,
     message_id: String,
     id: Option<DeliveryId>,
     failure: Option<Failure>,
 ) -> Source {
-    let (payload, activity) = Payload::of(text);
     let origin = Origin::Intake { message_id, activity, attributes, id, failure };
     Source { payload, due_since: incoming.sent_at, ..Source::new(n, &incoming.id, origin) }
 }

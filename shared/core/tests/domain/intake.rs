@@ -2,6 +2,7 @@
 
 use doorstep_core::{
     activity::Activity,
+    delivery::ActivityRef,
     domain::labels::Labels,
     ids::{ChannelKey, DeliveryId},
     message::{Intake, Message, ReceiptStatus},
@@ -191,6 +192,11 @@ proptest! {
         // Twice, so that the second goes wrong if the first does not end at the depth where it began.
         let body = json!({"activity": {"a": inner, "b": inner}}).to_string();
         prop_assert_eq!(Intake::parse(&body).is_ok(), levels.len() < 100);
+    }
+
+    #[test]
+    fn an_activity_has_the_digest_of_its_text(text in generated::object()) {
+        prop_assert_eq!(ActivityRef::of_activity(&Activity::parse(&text).unwrap()), ActivityRef::of(&text));
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The same JSON in other spacing.
 
-use doorstep_core::{delivery::ActivityRef, ids, json::compact};
+use doorstep_core::{activity::Activity, delivery::ActivityRef, ids, json::compact};
 
 #[test]
 fn only_the_space_between_tokens_goes() {
@@ -34,6 +34,10 @@ fn one_blank_is_found_wherever_it_falls_in_a_word() {
             let (spaced, tight) = (format!("{head}{blank}123456789}}"), format!("{head}123456789}}"));
             assert_eq!(compact(&spaced), tight);
             assert!(matches!(compact(&tight), std::borrow::Cow::Borrowed(_)));
+            // An activity finds its spacing while it is checked, and deep inside it that goes a word at a time.
+            for text in [format!(r#"{{"a":[[{spaced}]]}}"#), spaced, tight, format!("{{{blank}}}")] {
+                assert_eq!(ActivityRef::of_activity(&Activity::parse(&text).unwrap()), ActivityRef::of(&text));
+            }
         }
     }
 }

@@ -1,11 +1,9 @@
 //! The small values that a record is made of. Users and the tables see them in this form.
 
-use std::borrow::Cow;
-
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::domain::{ids, json, time::Time};
+use crate::domain::{activity::Activity, ids, json, time::Time};
 
 /// Hex digits in each half of a digest.
 const HALF: usize = 16;
@@ -40,9 +38,18 @@ pub struct ActivityRef {
 
 impl ActivityRef {
     pub fn of(text: &str) -> Self {
+        Self::digesting(text, &json::compact(text))
+    }
+
+    /// The same, without a second look for spacing.
+    pub fn of_activity(activity: &Activity) -> Self {
+        Self::digesting(activity.as_str(), &activity.compact())
+    }
+
+    fn digesting(text: &str, compact: &str) -> Self {
         let mut digest = ids::hash(&[text], HALF);
-        if let Cow::Owned(compact) = json::compact(text) {
-            digest.replace_range(..HALF, &ids::hash(&[&compact], HALF / 2));
+        if compact.len() < text.len() {
+            digest.replace_range(..HALF, &ids::hash(&[compact], HALF / 2));
         }
         Self { digest, bytes: text.len(), kept_until: None }
     }
