@@ -11,9 +11,9 @@ use doorstep_core::{
     ports::{Incoming, Queue, Sequenced},
 };
 use tokio::{
-    sync::watch,
+    sync::{mpsc, watch},
     task::{Id, JoinError, JoinSet},
-    time::sleep,
+    time::{Instant, sleep, sleep_until},
 };
 
 use crate::{
@@ -26,6 +26,8 @@ pub(crate) const FUNCTION_TIMEOUT: Duration = Duration::from_secs(60);
 const VISIBILITY: Duration = Duration::from_secs(20);
 const RENEW_EVERY: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(20);
+/// Batches that end this soon after a delete share the next one, with its commit and its sync.
+const BETWEEN_DELETES: Duration = Duration::from_millis(20);
 
 const BATCH_MESSAGES: usize = 32;
 const GROUP_MESSAGES: usize = 128;
@@ -46,8 +48,6 @@ pub(crate) struct Dispatcher {
     queue: Queue,
     handler: Handler,
     running: JoinSet<Handled>,
-    /// Deletes under way. A batch gives up its room without waiting for them.
-    settling: JoinSet<()>,
     /// Each running batch's group and weight.
     loads: HashMap<Id, (String, usize)>,
     last_group: String,
@@ -61,17 +61,23 @@ impl Dispatcher {
             queue,
             handler,
             running: JoinSet::new(),
-            settling: JoinSet::new(),
             loads: HashMap::new(),
             last_group: String::new(),
         }
     }
 
-    pub async fn run(mut self, mut stop: watch::Receiver<bool>) {
+    pub async fn run(self, stop: watch::Receiver<bool>) {
+        // The next messages of a FIFO group wait for the delete of those before them.
+        let between = if self.queue.is_fifo() { Duration::ZERO } else { BETWEEN_DELETES };
+        let (queues, (handled, unsettled)) = (self.queues.clone(), mpsc::unbounded_channel());
+        tokio::join!(self.dispatch(stop, handled), settle(&queues, unsettled, between));
+    }
+
+    async fn dispatch(mut self, mut stop: watch::Receiver<bool>, handled: mpsc::UnboundedSender<Handled>) {
         let queues = self.queues.clone();
         while !*stop.borrow() {
             while let Some(ended) = self.running.try_join_next_with_id() {
-                self.settle(ended);
+                self.end(ended, &handled);
             }
             let sent = queues.sent(self.queue).notified();
             let pause = match self.start_batch().await {
@@ -83,29 +89,22 @@ impl Dispatcher {
                 }
             };
             tokio::select! {
-                Some(ended) = self.running.join_next_with_id() => self.settle(ended),
+                Some(ended) = self.running.join_next_with_id() => self.end(ended, &handled),
                 () = sent => {}
                 () = sleep(pause) => {}
                 _ = stop.changed() => {}
             }
         }
         while let Some(ended) = self.running.join_next_with_id().await {
-            self.settle(ended);
+            self.end(ended, &handled);
         }
-        while self.settling.join_next().await.is_some() {}
     }
 
-    /// A batch that panicked is left to its visibility timeout, as on Lambda.
-    fn settle(&mut self, ended: Result<(Id, Handled), JoinError>) {
-        let (id, Handled { finished, failed }) = ended.unwrap_or_else(|error| (error.id(), Handled::default()));
+    /// A batch gives up its room before it is deleted. One that panicked is left to its visibility timeout, as on Lambda.
+    fn end(&mut self, ended: Result<(Id, Handled), JoinError>, handled: &mpsc::UnboundedSender<Handled>) {
+        let (id, handles) = ended.unwrap_or_else(|error| (error.id(), Handled::default()));
         self.loads.remove(&id);
-        while self.settling.try_join_next().is_some() {}
-        let queues = self.queues.clone();
-        self.settling.spawn(async move {
-            if let Err(error) = queues.settle(finished, failed).await {
-                tracing::error!(event = "queue.failed", error = with_causes(&error));
-            }
-        });
+        handled.send(handles).ok();
     }
 
     async fn start_batch(&mut self) -> Result<bool> {
@@ -135,6 +134,20 @@ impl Dispatcher {
             self.loads.insert(task.id(), (self.last_group.clone(), weight));
         }
         Ok(true)
+    }
+}
+
+async fn settle(queues: &LocalQueues, mut unsettled: mpsc::UnboundedReceiver<Handled>, between: Duration) {
+    let mut batches = Vec::new();
+    while unsettled.recv_many(&mut batches, QUEUE_MESSAGES).await > 0 {
+        let next = Instant::now() + between;
+        let (finished, failed): (Vec<_>, Vec<_>) = batches.drain(..).map(|one| (one.finished, one.failed)).unzip();
+        if let Err(error) = queues.settle(finished.concat(), failed.concat()).await {
+            tracing::error!(event = "queue.failed", error = with_causes(&error));
+        }
+        if next > Instant::now() {
+            sleep_until(next).await;
+        }
     }
 }
 

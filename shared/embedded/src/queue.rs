@@ -13,7 +13,7 @@ use doorstep_core::{
     ticket::Ticket,
     time::Time,
 };
-use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, params};
+use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, config::DbConfig, params};
 use tokio::sync::Notify;
 
 use crate::{
@@ -101,6 +101,8 @@ fn connect(path: &Path) -> Result<(Journal, Connection), Box<dyn std::error::Err
     space::make_shrinkable(path)?;
     let connection = Connection::open(path)?;
     connection.busy_timeout(Duration::from_secs(30))?;
+    // Or else SQLite plans a statement anew for each value bound to it, in case that value suits a partial index.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     match connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? {
         found @ (0 | FORMAT) => {
             // Changing the journal mode does not wait for a lock, and another process may be creating the file too.
