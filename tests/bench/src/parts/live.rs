@@ -21,7 +21,7 @@ const CLIENTS: usize = 32;
 const LONE_MESSAGES: usize = 60;
 /// No multiple of the runtime's poll, and longer than a delivery.
 const BETWEEN: Duration = Duration::from_millis(47);
-const FIGURES: [&str; 9] = [
+const FIGURES: [&str; 10] = [
     "quiet, through the API: p50 ms",
     "quiet, through another process: p50 ms",
     "the second, over the first",
@@ -31,6 +31,7 @@ const FIGURES: [&str; 9] = [
     "half that rate: p50 ms",
     "half that rate: p99 ms",
     "that p99, over the quiet p50",
+    "half that rate: % of the cores' time not stolen",
 ];
 
 struct Served {
@@ -64,6 +65,7 @@ async fn once(setup: &Setup) -> Result<[f64; FIGURES.len()]> {
 
     // Each is timed from when it was due, so a client that is held up does not hide the delay.
     let (first, began) = (served.sent(), Instant::now() + Duration::from_millis(500));
+    let before = ticks()?;
     let steady = (0..count).map(async |n| {
         let due = began + Duration::from_secs_f64(n as f64 * 2.0 / rate);
         sleep_until(due.into()).await;
@@ -71,8 +73,22 @@ async fn once(setup: &Setup) -> Result<[f64; FIGURES.len()]> {
     });
     let steady = served.waits(try_join_all(steady).await?).await?;
     let [p50, p99] = [50, 99].map(|percent| percentile(steady.iter().copied(), percent));
-    let cpu_each = cpu * 1000.0 / count as f64;
-    Ok([by_api, by_publish, by_publish / by_api, rate, cpu_each, percentile(flooded, 50), p50, p99, p99 / by_api])
+    let (cpu_each, flooded, after) = (cpu * 1000.0 / count as f64, percentile(flooded, 50), ticks()?);
+    let given = 100.0 * (1.0 - (after.stolen - before.stolen) / (after.all - before.all));
+    Ok([by_api, by_publish, by_publish / by_api, rate, cpu_each, flooded, p50, p99, p99 / by_api, given])
+}
+
+/// The time of all cores since boot. A hypervisor that steals some of it decides the p99.
+struct Ticks {
+    all: f64,
+    stolen: f64,
+}
+
+fn ticks() -> Result<Ticks> {
+    let statistics = std::fs::read_to_string("/proc/stat")?;
+    // The eighth number is `steal`, and those after it are counted in the first two already.
+    let spent: Vec<f64> = statistics.split_whitespace().skip(1).take(8).map(str::parse).collect::<Result<_, _>>()?;
+    Ok(Ticks { all: spent.iter().sum(), stolen: spent[7] })
 }
 
 impl Served {
