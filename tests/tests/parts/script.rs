@@ -1,5 +1,10 @@
 //! The `script` step: its contract, its sandbox, and what it does to numbers and key order.
 
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
+
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -81,6 +86,28 @@ fn an_endless_script_is_stopped_though_it_catches() {
     {
         assert_eq!(crash(body, "{}"), ("timeout", format!("exceeded the time limit of 1s (line {line})")));
     }
+}
+
+/// Neighbours that wake between the kernel's ticks have their time charged to whatever runs at the tick.
+#[test]
+fn a_script_gets_its_whole_second_beside_restless_neighbours() {
+    let stopped = thread::scope(|scope| {
+        let scripts = [(); 2].map(|()| scope.spawn(|| crash("for (;;) {}", "{}")));
+        thread::scope(|neighbours| {
+            for _ in 0..3 {
+                neighbours.spawn(|| {
+                    while !scripts.iter().all(|script| script.is_finished()) {
+                        thread::sleep(Duration::from_micros(50));
+                        let woke = Instant::now();
+                        while woke.elapsed() < Duration::from_micros(20) {}
+                    }
+                });
+            }
+        });
+        scripts.map(|script| script.join().unwrap().1)
+    });
+    // Only the engine can name a line, and it stops the script by the exact clock.
+    assert_eq!(stopped, ["exceeded the time limit of 1s (line 1)"; 2]);
 }
 
 #[test]

@@ -21,7 +21,7 @@ use super::{
 /// CPU time. Half of the chain's limit, which leaves time to read the activity.
 pub(super) const TIME: Duration = Duration::from_secs(1);
 /// The engine looks at the limit only between steps of the script, and can then name the line. If it has not done so
-/// this much later, it is inside a built-in, and the kernel ends the process.
+/// this much later, it is inside a built-in, and a signal ends the process.
 const GRACE: Duration = Duration::from_millis(100);
 /// Eight scripts can run at once in a function of 512 MB.
 pub(super) const MEMORY_MIB: usize = 32;
