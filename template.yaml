@@ -857,7 +857,7 @@ Resources:
                   ForAllValues:StringLike:
                     dynamodb:LeadingKeys:
                       [channel, rule, former-rule, subscription, tenant, gate, lane, pooled, job, receipt,
-                       "receipt#*", "tag#*"]
+                       "receipt#*", "tag#*", alias, event-type, "event-id#*"]
               - Sid: WriteConfig
                 Effect: Allow
                 Action: ["dynamodb:PutItem"]
@@ -1090,7 +1090,8 @@ Resources:
             Condition:
               ForAllValues:StringLike:
                 dynamodb:LeadingKeys:
-                  [channel, rule, former-rule, subscription, tenant, gate, lane, pooled, receipt, "receipt#*", "tag#*"]
+                  [channel, rule, former-rule, subscription, tenant, gate, lane, pooled, receipt, "receipt#*", "tag#*",
+                   alias, event-type]
           - Sid: WriteConfig
             Effect: Allow
             Action: ["dynamodb:PutItem"]
@@ -1513,7 +1514,7 @@ Resources:
             Resource: !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${AWS::StackName}-config
             Condition:
               ForAllValues:StringLike:
-                dynamodb:LeadingKeys: [lane, pooled, gate, "line#*", "tag#*"]
+                dynamodb:LeadingKeys: [lane, pooled, gate, "line#*", "tag#*", tenant, alias, "event-id#*"]
           - !If
             - HasKmsKey
             - Sid: UseKey

@@ -16,7 +16,7 @@ from portable import portable
 from terraform import write_module
 
 ROOT = Path(__file__).resolve().parent.parent
-COPIED = ("README.md", "LICENSE-MIT", "LICENSE-APACHE", "docs", "examples")
+COPIED = ("README.md", "CHANGELOG.md", "LICENSE-MIT", "LICENSE-APACHE", "docs", "examples")
 
 
 def replace(pattern: str, replacement: str, text: str) -> str:

@@ -1,56 +1,96 @@
-//! What every command starts from: the global options, and the engine that they pick.
+//! What every command starts from: the global options, and the instance and the principal that they pick.
 
 use std::{
     path::PathBuf,
     sync::{Arc, OnceLock},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use doorstep_core::{
-    Engine,
-    admin::{self, Scope},
-    ids::{ChannelKey, DEFAULT_TENANT},
+    Error,
+    admin::{Front, Principal, channels, tenants},
+    domain::{
+        ids,
+        settings::{Variables, variable},
+    },
+    flow::Instance,
     middleware::Registry,
-    settings::{Variables, variable},
 };
 use doorstep_embedded::{Directory, Runtime};
 
-use crate::{args::Global, stack};
+use crate::{
+    output::Printer,
+    process::environment,
+    stack::{self, Stack},
+};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// Use the embedded runtime's data in this directory [env: DOORSTEP_DATA_DIR] [default: .doorstep]
+    #[arg(long, global = true, value_name = "DIR", conflicts_with = "stack")]
+    pub data_dir: Option<PathBuf>,
+    /// Use a deployed stack, on AWS or LocalStack, through the standard AWS configuration
+    #[arg(long, global = true, value_name = "NAME")]
+    pub stack: Option<String>,
+    /// Act as this tenant, by its id or uid. Without it, lists cover all tenants and names are the tenant `default`'s
+    #[arg(long, global = true, value_name = "NAME")]
+    #[arg(value_parser = |name: &str| ids::check_name_or_uid(name).map(|()| name.to_string()))]
+    pub tenant: Option<String>,
+    /// Print JSON Lines
+    #[arg(long, global = true)]
+    json: bool,
+}
 
 pub struct Context {
     pub global: Global,
     pub middleware: Registry,
+    pub out: Printer,
     /// The data directory, once a command has used it.
-    pub opened: OnceLock<Directory>,
+    opened: OnceLock<Directory>,
 }
 
-pub fn environment(name: &str) -> Option<String> {
-    std::env::var(name).ok()
+/// What a command needs to call `admin`, and to print its answers.
+pub struct Session {
+    /// Narrowed to `--tenant`.
+    pub who: Principal,
+    pub instance: Arc<Instance>,
+    pub out: Printer,
 }
 
 impl Context {
+    pub fn new(global: Global, middleware: Registry) -> Self {
+        Self { out: Printer { json: global.json }, global, middleware, opened: OnceLock::new() }
+    }
+
+    pub async fn open(&self) -> Result<Session> {
+        self.session(self.instance().await?).await
+    }
+
+    pub async fn session(&self, instance: Arc<Instance>) -> Result<Session> {
+        let who = tenants::narrow(&self.operator(), &instance, self.global.tenant.as_deref()).await?;
+        Ok(Session { who, instance, out: self.out })
+    }
+
     /// A command that is run in the wrong directory would otherwise look as if all were well.
-    pub async fn engine(&self) -> Result<Arc<Engine>> {
+    pub async fn instance(&self) -> Result<Arc<Instance>> {
         let is_new = self.lacks_data();
-        let engine = self.engine_to_set_up().await?;
+        let instance = self.instance_to_set_up().await?;
         if is_new {
+            let (path, advice) = (std::path::absolute(self.data_dir())?, "--data-dir or --stack names another");
             eprintln!(
-                "warning: there was no data directory at {}, so an empty one was created; --data-dir or --stack names another",
-                std::path::absolute(self.data_dir())?.display()
+                "warning: there was no data directory at {}, so an empty one was created; {advice}",
+                path.display()
             );
         }
-        Ok(engine)
+        Ok(instance)
     }
 
     /// For a command that is expected to create the data directory.
-    pub async fn engine_to_set_up(&self) -> Result<Arc<Engine>> {
-        match &self.global.stack {
-            Some(name) => {
-                ensure!(self.global.data_dir.is_none(), "give --stack or --data-dir, not both");
-                Ok(Arc::new(stack::Stack::find(name).await?.engine(self.middleware.clone())?))
-            }
-            None => Ok(self.runtime(&environment).await?.engine),
-        }
+    pub async fn instance_to_set_up(&self) -> Result<Arc<Instance>> {
+        let Some(name) = &self.global.stack else { return Ok(self.runtime(&environment).await?.engine) };
+        ensure!(self.global.data_dir.is_none(), "give --stack or --data-dir, not both");
+        Ok(Arc::new(Stack::find(name).await?.instance(self.middleware.clone())?))
     }
 
     pub async fn runtime(&self, variables: Variables<'_>) -> Result<Runtime> {
@@ -70,9 +110,7 @@ impl Context {
 
     /// What this misses is safe in the logs, and another process is still using those.
     pub fn leave_files_whole(&self) {
-        if let Some(directory) = self.opened.get() {
-            directory.checkpoint(false).ok();
-        }
+        self.opened.get().map(|directory| directory.checkpoint(false));
     }
 
     pub fn data_dir(&self) -> PathBuf {
@@ -80,58 +118,29 @@ impl Context {
         self.global.data_dir.clone().or_else(from_environment).unwrap_or_else(|| ".doorstep".into())
     }
 
-    pub fn json(&self) -> bool {
-        self.global.json
-    }
-
-    pub fn tenant(&self) -> Option<&str> {
-        self.global.tenant.as_deref()
-    }
-
-    pub fn scope(&self) -> Scope<'_> {
-        self.tenant().into()
-    }
-
-    /// The channel of that id, or an error that says which tenants do have one.
-    pub async fn channel_key(&self, engine: &Engine, id: &str) -> Result<ChannelKey> {
-        let key = ChannelKey::new(self.tenant().unwrap_or(DEFAULT_TENANT), id);
-        match admin::channel_with_secrets(engine, self.scope(), &key).await {
-            Err(missing @ doorstep_core::Error::NotFound(_)) if self.tenant().is_none() => {
-                match admin::channels(engine, Scope::All).await?.iter().find(|channel| channel.id == id) {
-                    Some(other) => anyhow::bail!("{missing}; the tenant `{0}` has, so add --tenant {0}", other.tenant),
-                    None => Err(missing.into()),
-                }
-            }
-            found => Ok(found.map(|_| key)?),
-        }
-    }
-
-    /// Who is at the keyboard, for the record of a replay or a pause.
-    pub fn operator(&self) -> impl Future<Output = String> + Send + use<> {
+    /// Whoever is at the keyboard, for all tenants.
+    pub fn operator(&self) -> Principal {
         let on_a_stack = self.global.stack.is_some();
-        async move {
+        Principal::admin(Front::Cli, async move {
             let caller = if on_a_stack { Box::pin(stack::caller()).await } else { None };
             caller
                 .or_else(|| ["USER", "USERNAME", "LOGNAME"].into_iter().find_map(environment))
                 .or_else(|| whoami::fallible::username().ok())
                 .unwrap_or_else(|| "the command line".into())
-        }
+        })
     }
 }
 
-/// Ends on Ctrl-C or SIGTERM. The signals are caught from the moment of the call.
-pub fn interrupted() -> Result<impl Future<Output = ()> + Send + use<>> {
-    #[cfg(unix)]
-    {
-        use tokio::signal::unix::{SignalKind, signal};
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        Ok(async move {
-            tokio::select! {
-                _ = interrupt.recv() => {}
-                _ = terminate.recv() => {}
+impl Session {
+    /// The channel of that name, or an error that says which tenant does have one.
+    pub async fn channel(&self, name: &str) -> Result<channels::ChannelView> {
+        let found = channels::get(&self.who, &self.instance, name).await;
+        if let (Err(missing @ Error::NotFound(_)), None) = (&found, self.who.tenant()) {
+            let all = channels::list(&self.who, &self.instance, None, usize::MAX).await?;
+            if let Some(other) = all.iter().find(|other| other.id == name || other.uid.as_deref() == Some(name)) {
+                bail!("{missing}; the tenant `{0}` has, so add --tenant {0}", other.tenant);
             }
-        })
+        }
+        Ok(found?)
     }
-    #[cfg(not(unix))]
-    Ok(async { drop(tokio::signal::ctrl_c().await) })
 }

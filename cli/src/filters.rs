@@ -1,53 +1,71 @@
 //! The filters and paging options that listings and bulk commands share.
 
-use anyhow::Result;
+use anyhow::{Result, anyhow, ensure};
+use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches};
 use doorstep_core::{
-    Engine,
-    admin::{self, Filter, TypedFilter, Walk},
+    domain::time::{Span, Time},
+    store::filter::TypedFilter,
 };
 use serde::Serialize;
+use utoipa::{IntoParams, openapi::path::Parameter};
 
-use crate::{context::Context, output};
+use crate::output::Printer;
 
-pub const DEFAULT_LIMIT: usize = 50;
 const READ_AT_ONCE: usize = 500;
 
-#[derive(clap::Args, Default, PartialEq)]
-#[command(next_help_heading = "Filters")]
-pub struct Filters {
-    /// Only this channel's: its id, or TENANT/ID
-    #[arg(long, value_name = "ID")]
-    channel: Option<String>,
-    /// pending, paused, sent, delivered, read or failed. `deliveries` takes several, and `missed` for the first two and failed
-    #[arg(long)]
-    status: Vec<String>,
-    /// halted, rejected, exhausted, malformed, unknown_channel, id_conflict, expired, stranded, undelivered, cancelled or unmatched
-    #[arg(long)]
-    reason: Option<String>,
-    /// Part of the last error, in any letter case; or `like: ` and a whole error, for those of the same cause
-    #[arg(long, value_name = "TEXT")]
-    error: Option<String>,
-    /// The id that the producer gave the message
-    #[arg(long, value_name = "ID", alias = "message")]
-    message_id: Option<String>,
-    /// One of the message's tags, such as order:1041
-    #[arg(long)]
-    tag: Option<String>,
-    /// The message's event type; * stands for any text
-    #[arg(long, value_name = "NAME")]
-    event_type: Option<String>,
-    /// The message's order key
-    #[arg(long, value_name = "KEY")]
-    order_key: Option<String>,
-    /// A span back from now (2h), a date in UTC (2026-03-01), or RFC 3339
-    #[arg(long, value_name = "TIME")]
-    since: Option<String>,
-    /// In the same forms as --since. A date means its first moment, unless --since is the same date
-    #[arg(long, value_name = "TIME")]
-    until: Option<String>,
+/// An option for each key of the filter that every front takes, with that key's own description.
+pub struct Filters(Vec<(String, String)>);
+
+impl Filters {
+    pub fn typed(self) -> Result<TypedFilter> {
+        // An unset shell variable must not widen `discard --all --channel "$C"` to everything.
+        ensure!(self.0.iter().all(|(_, value)| !value.is_empty()), "a filter has an empty value");
+        Ok(TypedFilter::from_pairs(self.0)?)
+    }
 }
 
-#[derive(clap::Args, Default)]
+/// `--tenant` is a global option.
+fn keys() -> impl Iterator<Item = Parameter> {
+    TypedFilter::into_params(|| None).into_iter().filter(|key| key.name != "tenant")
+}
+
+impl clap::Args for Filters {
+    fn augment_args(command: Command) -> Command {
+        command.args(keys().map(|Parameter { name, description, .. }| {
+            let option = Arg::new(&name).long(name.replace('_', "-")).help(description.unwrap_or_default());
+            match name.as_str() {
+                "status" => option.value_name("STATUS").action(ArgAction::Append),
+                "since" | "until" => option.value_name("TIME"),
+                "message_id" => option.value_name("ID").alias("message"),
+                _ => option.value_name(name.to_uppercase()),
+            }
+            .help_heading("Filters")
+        }))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for Filters {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let given = |key: Parameter| Some((Vec::from_iter(matches.get_many::<String>(&key.name)?.cloned()), key.name));
+        Ok(Self(keys().filter_map(given).map(|(values, name)| (name, values.join(","))).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|new| *self = new)
+    }
+}
+
+/// A time to come. A span counts forward from now, where a filter's counts back.
+pub fn ahead(option: &str, typed: &str, now: Time) -> Result<Time> {
+    let ahead = typed.parse().map(|Span(span)| now + span);
+    ahead.or_else(|_| Time::parse_typed(typed, now)).map_err(|why| anyhow!("{option}: {why}"))
+}
+
+#[derive(clap::Args)]
 #[command(next_help_heading = "Paging")]
 pub struct Paging {
     /// At most this many [default: 50, or all with --json]
@@ -59,67 +77,31 @@ pub struct Paging {
 }
 
 impl Paging {
-    /// Prints what `read` gives after an id, a page at a time: as JSON Lines, or else as one `table`.
+    /// Prints what `read` gives after an id: as JSON Lines a page at a time, or else as one `list`.
     pub async fn print<T: Serialize>(
         self,
-        context: &Context,
+        out: Printer,
         read: impl AsyncFn(Option<&str>, usize) -> doorstep_core::Result<Vec<T>>,
         id: impl Fn(&T) -> String,
-        table: impl FnOnce(Vec<T>) -> Result<()>,
+        list: impl Fn(&[T]) -> Result<()>,
     ) -> Result<()> {
-        let (mut after, mut rows) = (self.cursor, Vec::new());
-        let mut left = self.limit.unwrap_or(if context.json() { usize::MAX } else { DEFAULT_LIMIT });
+        let (mut after, mut left, mut rows) = (self.cursor, out.limit(self.limit), Vec::new());
         let more = loop {
             let wanted = left.min(READ_AT_ONCE);
             let mut page = read(after.as_deref(), wanted + 1).await?;
             let more = page.len() > wanted;
             page.truncate(wanted);
             (after, left) = (page.last().map(&id).or(after), left - page.len());
-            if context.json() {
-                page.iter().try_for_each(output::json)?
-            } else {
-                rows.append(&mut page)
+            rows.append(&mut page);
+            if out.json {
+                list(&std::mem::take(&mut rows))?;
             }
             if !more || left == 0 {
                 break more;
             }
         };
-        if !context.json() {
-            table(rows)?;
-        }
+        list(&rows)?;
         after.filter(|_| more).inspect(|cursor| eprintln!("There are more: add --cursor {cursor}"));
         Ok(())
-    }
-}
-
-impl Filters {
-    /// For a listing, which can take several statuses.
-    pub fn parse_for_walk(mut self, context: &Context, engine: &Engine) -> Result<(Filter, Walk)> {
-        let statuses =
-            self.status.drain(..).map(|words| admin::parse_statuses(&words)).collect::<Result<Vec<_>, _>>()?;
-        Ok((self.parse(context, engine)?, Walk { statuses: statuses.concat(), ..Walk::default() }))
-    }
-
-    pub fn parse(self, context: &Context, engine: &Engine) -> Result<Filter> {
-        let Filters { channel, status, reason, error, message_id, tag, event_type, order_key, since, until } = self;
-        anyhow::ensure!(status.len() <= 1, "give --status once");
-        let status = status.into_iter().next();
-        // An unset shell variable must not widen `discard --all --channel "$C"` to everything.
-        let given = [&channel, &status, &reason, &error, &message_id, &tag, &event_type, &order_key, &since, &until];
-        anyhow::ensure!(!given.contains(&&Some(String::new())), "a filter has an empty value");
-        let typed = TypedFilter {
-            tenant: context.global.tenant.clone(),
-            channel,
-            status,
-            reason,
-            error,
-            message_id,
-            tag,
-            event_type,
-            order_key,
-            since,
-            until,
-        };
-        Ok(typed.parse(engine.now())?)
     }
 }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use doorstep_core::limits;
+use doorstep_core::domain::limits;
 use serde_json::value::RawValue;
 
 const BOM: &[u8] = "\u{FEFF}".as_bytes();
@@ -110,11 +110,8 @@ impl Messages {
                 let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
                 // serde counts a line break that it has just met as the next line's column 0.
                 let line = first + error.line() as u64 - 1 - u64::from(error.column() == 0 && error.line() > 1);
-                Err(if line == first {
-                    format!("not JSON: {cause}")
-                } else {
-                    format!("not JSON: {cause}, at line {line}")
-                })
+                let place = if line == first { String::new() } else { format!(", at line {line}") };
+                Err(format!("not JSON: {cause}{place}"))
             }
         }
     }

@@ -5,11 +5,90 @@ use std::{
     io::{self, Write},
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use comfy_table::{Table, presets};
-use doorstep_core::{text::one_line, time::Time};
+use doorstep_core::domain::{status::Reason, text::one_line, time::Time};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
+use serde_json::Value;
+
+const LISTED: usize = 50;
+
+/// Prints for a person, or with `--json` for a program.
+#[derive(Clone, Copy)]
+pub struct Printer {
+    pub json: bool,
+}
+
+impl Printer {
+    pub fn say(self, value: &impl Serialize, text: impl Display) -> Result<()> {
+        if self.json { json(value) } else { line(text) }
+    }
+
+    /// A line that only a person needs.
+    pub fn tell(self, text: impl Display) -> Result<()> {
+        if self.json { Ok(()) } else { line(text) }
+    }
+
+    pub fn show<T: Serialize>(self, value: T, print: impl FnOnce(T) -> Result<()>) -> Result<()> {
+        if self.json { json(&value) } else { print(value) }
+    }
+
+    pub fn list<T: Serialize, const N: usize>(
+        self,
+        items: &[T],
+        if_empty: &str,
+        header: [&str; N],
+        row: impl Fn(&T) -> [String; N],
+    ) -> Result<()> {
+        match items {
+            _ if self.json => items.iter().try_for_each(json),
+            [] => line(if_empty),
+            _ => table(header, items.iter().map(row)),
+        }
+    }
+
+    /// How many a list has at most.
+    pub fn limit(self, given: Option<usize>) -> usize {
+        given.unwrap_or(if self.json { usize::MAX } else { LISTED })
+    }
+}
+
+/// A value in a table. What is missing or empty is a dash, and a time is given to the second.
+pub trait Cell {
+    fn cell(&self) -> String;
+}
+
+impl<T: Cell> Cell for Option<T> {
+    fn cell(&self) -> String {
+        self.as_ref().map_or("-".into(), T::cell)
+    }
+}
+
+impl Cell for Time {
+    fn cell(&self) -> String {
+        format!("{}Z", &self.to_string()[..19])
+    }
+}
+
+macro_rules! displayed {
+    ($($kind:ty),*) => {$(
+        impl Cell for $kind {
+            fn cell(&self) -> String {
+                Some(self.to_string()).filter(|text| !text.is_empty()).unwrap_or_else(|| "-".into())
+            }
+        }
+    )*};
+}
+displayed!(str, String, u16, u32, u64, Reason);
+
+macro_rules! row {
+    ($($value:expr),*) => {{
+        use crate::output::Cell as _;
+        [$($value.cell()),*]
+    }};
+}
+pub(crate) use row;
 
 /// Unlike `println!`, this fails rather than panics when the reader has gone.
 pub fn line(text: impl Display) -> Result<()> {
@@ -46,18 +125,14 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
     line(table.trim_fmt())
 }
 
-/// Names and values, leaving out those without a value.
+/// Names and values, leaving out those whose value is missing or empty.
 pub fn fields<'a>(rows: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Result<()> {
-    table(["", ""], rows.into_iter().filter_map(|(name, value)| Some([name.to_string(), value?])))
+    let rows = rows.into_iter().filter_map(|(name, value)| Some([name.to_string(), value?]));
+    table(["", ""], rows.filter(|[_, value]| !value.is_empty()))
 }
 
-pub fn or_dash(value: Option<impl Display>) -> String {
-    value.map(|value| value.to_string()).filter(|text| !text.is_empty()).unwrap_or_else(|| "-".into())
-}
-
-/// To the second.
-pub fn time(at: Time) -> String {
-    format!("{}Z", &at.to_string()[..19])
+pub fn unquoted(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), Into::into)
 }
 
 pub fn count(number: u64, noun: &str) -> String {
@@ -81,8 +156,7 @@ pub fn confirm(question: &str, yes: bool) -> Result<()> {
     eprint!("{question} [y/N] ");
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
-    if !["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
-        bail!("not confirmed, so nothing was changed; --yes confirms without asking");
-    }
+    let confirmed = ["y", "yes"].contains(&answer.trim().to_lowercase().as_str());
+    ensure!(confirmed, "not confirmed, so nothing was changed; --yes confirms without asking");
     Ok(())
 }

@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use anyhow::{Context, Result};
 use axum::{
     Router,
     body::{Body, HttpBody},
@@ -23,6 +24,7 @@ use tokio::{
 };
 use tower::ServiceExt;
 
+pub const USUAL_ADDRESS: &str = "127.0.0.1:4100";
 /// From the end of one request until the whole of the next has come.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 /// What a client has for its request even while others queue for its place.
@@ -51,6 +53,13 @@ impl Drop for Connection {
     fn drop(&mut self) {
         self.task.abort();
     }
+}
+
+/// A bare port means that port on loopback.
+pub async fn bind(address: &str) -> Result<TcpListener> {
+    let address =
+        address.trim_start_matches(':').parse::<u16>().map_or(address.into(), |port| format!("127.0.0.1:{port}"));
+    TcpListener::bind(&address).await.with_context(|| format!("could not listen on {address}"))
 }
 
 pub async fn serve(listener: TcpListener, router: Router) -> Infallible {

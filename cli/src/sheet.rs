@@ -1,6 +1,10 @@
 //! The formats of an export, and CSV that a spreadsheet reads as text.
 
-use std::io::{self, Stdout, Write};
+use std::io::{self, Write};
+
+use anyhow::Result;
+use doorstep_core::store::delivery::Summary;
+use serde_json::{Value, json};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -10,40 +14,33 @@ pub enum Format {
     Excel,
 }
 
-pub struct Sheet<const COLUMNS: usize>(csv::Writer<Stdout>);
+/// It holds its header, whose names have commas between them.
+pub struct Sheet(&'static str);
 
-impl<const COLUMNS: usize> Sheet<COLUMNS> {
+impl Sheet {
     /// Writes the header. `None` for JSON Lines.
-    pub fn start(format: Format, header: [&str; COLUMNS]) -> io::Result<Option<Self>> {
-        match format {
+    pub fn start(format: Format, header: &'static str) -> io::Result<Option<Self>> {
+        let mark = match format {
             Format::Jsonl => return Ok(None),
-            Format::Csv => {}
-            Format::Excel => io::stdout().write_all("\u{FEFF}".as_bytes())?,
-        }
-        let mut sheet = Self(csv::Writer::from_writer(io::stdout()));
-        sheet.row(header.map(String::from)).map(|()| Some(sheet))
+            Format::Csv => "",
+            Format::Excel => "\u{FEFF}",
+        };
+        writeln!(io::stdout(), "{mark}{header}")?;
+        Ok(Some(Self(header)))
     }
 
-    pub fn row(&mut self, cells: [String; COLUMNS]) -> io::Result<()> {
-        self.0.write_record(cells.map(as_text)).map_err(unwritten)
-    }
-
-    pub fn finish(mut self) -> io::Result<()> {
-        self.0.flush()
-    }
-}
-
-/// `csv` hides the cause, by which a reader that has gone is recognised.
-fn unwritten(error: csv::Error) -> io::Error {
-    if let csv::ErrorKind::Io(cause) = error.kind() {
-        io::Error::new(cause.kind(), cause.to_string())
-    } else {
-        error.into()
+    /// Writes the values that the header names.
+    pub fn row(&self, summary: &Summary, activity: Option<&str>, withheld: Option<&str>) -> Result<()> {
+        let (mut record, mut line) = (json!(summary), csv::Writer::from_writer(Vec::new()));
+        (record["activity"], record["withheld"]) = (activity.into(), withheld.into());
+        line.write_record(self.0.split(',').map(|name| as_text(&record[name])))?;
+        Ok(io::stdout().write_all(&line.into_inner()?)?)
     }
 }
 
 /// A spreadsheet runs a cell that begins like a formula, unless an apostrophe leads it.
-fn as_text(cell: String) -> String {
+fn as_text(value: &Value) -> String {
+    let cell = if value.is_null() { String::new() } else { crate::output::unquoted(value) };
     let formula = cell.starts_with(['\t', '\r', '\n'])
         || cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
     if formula { format!("'{cell}") } else { cell }

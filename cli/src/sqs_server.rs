@@ -7,7 +7,7 @@ use axum::{
     http::{HeaderMap, StatusCode, header},
     response::IntoResponse,
 };
-use doorstep_core::limits;
+use doorstep_core::domain::limits;
 use doorstep_embedded::{SqsError, SqsFront};
 use serde_json::json;
 
@@ -24,10 +24,9 @@ pub fn router(front: SqsFront) -> Router {
         };
         let json = [(header::CONTENT_TYPE, "application/x-amz-json-1.0")];
         let Err(error) = &answered else { return (json, answered.unwrap_or_default().to_string()).into_response() };
-        let (status, whose) = if error.is_ours() {
-            (StatusCode::INTERNAL_SERVER_ERROR, "Receiver")
-        } else {
-            (StatusCode::BAD_REQUEST, "Sender")
+        let (status, whose) = match error.is_ours() {
+            true => (StatusCode::INTERNAL_SERVER_ERROR, "Receiver"),
+            false => (StatusCode::BAD_REQUEST, "Sender"),
         };
         let body = json!({"__type": format!("com.amazonaws.sqs#{}", error.kind), "message": error.message});
         (status, json, [("x-amzn-query-error", format!("{};{whose}", error.code()))], body.to_string()).into_response()

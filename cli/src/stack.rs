@@ -1,43 +1,20 @@
-//! An engine on a deployed stack, set up from its outputs and parameters as its functions are from their variables.
+//! An instance on a deployed stack, set up from its outputs and parameters as its functions are from their variables.
 
 use std::{collections::HashMap, sync::Arc};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use aws_config::SdkConfig;
 use doorstep_aws::{Api, Deployment, metrics::NoMetrics, sdk_config};
-use doorstep_core::{Engine, middleware::Registry};
+use doorstep_core::{flow::Instance, middleware::Registry};
 use serde_json::json;
 
-/// Each variable with the output or parameter that gives it.
-const VARIABLES: [(&str, &str); 27] = [
-    ("DOORSTEP_DELIVERIES_TABLE", "DeliveriesTable"),
-    ("DOORSTEP_ACTIVITIES_TABLE", "ActivitiesTable"),
-    ("DOORSTEP_CONFIG_TABLE", "ConfigTable"),
-    ("DOORSTEP_INTAKE_QUEUE_URL", "IntakeQueueUrl"),
-    ("DOORSTEP_RETRY_QUEUE_URL", "RetryQueueUrl"),
-    ("DOORSTEP_DEAD_LETTER_QUEUE_URL", "DeadLetterQueueUrl"),
-    ("DOORSTEP_QUARANTINE_QUEUE_URL", "QuarantineQueueUrl"),
-    ("DOORSTEP_ORDERED_QUEUE_URL", "OrderedQueueUrl"),
-    ("DOORSTEP_ORDERED_DEAD_LETTER_QUEUE_URL", "OrderedDeadLetterQueueUrl"),
-    ("DOORSTEP_STATUS_TOPIC_ARN", "StatusTopicArn"),
-    ("DOORSTEP_RETRY_POLICY", "RetryPolicy"),
-    ("DOORSTEP_ALLOWED_TARGETS", "AllowedTargets"),
-    ("DOORSTEP_ALLOWED_QUEUES", "AllowedQueues"),
-    ("DOORSTEP_ALLOWED_TOPICS", "AllowedTopics"),
-    ("DOORSTEP_ALLOWED_EVENT_BUSES", "AllowedEventBuses"),
-    ("DOORSTEP_ALLOWED_SENDERS", "AllowedSenders"),
-    ("DOORSTEP_EGRESS_PROXY", "EgressProxy"),
-    ("DOORSTEP_EXTRA_CA", "ExtraCa"),
-    ("DOORSTEP_SENT_RETENTION_DAYS", "SentRetentionDays"),
-    ("DOORSTEP_DEAD_RETENTION_DAYS", "DeadRetentionDays"),
-    ("DOORSTEP_ANNOUNCE_SENT", "AnnounceSent"),
-    ("DOORSTEP_MAX_DELAY_SECONDS", "MaxDelaySeconds"),
-    ("DOORSTEP_SWEEP_GRACE_SECONDS", "SweepGraceSeconds"),
-    ("DOORSTEP_API_KEY_RATE", "ApiKeyRate"),
-    ("DOORSTEP_PUBLIC_URL", "PublicUrl"),
-    ("DOORSTEP_KMS_KEY_ARN", "SealingKeyArn"),
-    ("DOORSTEP_SECRETS_PREFIX", "SecretsPrefix"),
-];
+use crate::process::environment;
+
+/// The output or parameter that gives a variable: `DOORSTEP_CONFIG_TABLE` is `ConfigTable`.
+fn source_of(variable: &str) -> Option<String> {
+    let words = variable.strip_prefix("DOORSTEP_")?.replace("KMS_KEY", "SEALING_KEY");
+    words.split('_').map(|word| Some(format!("{}{}", word.get(..1)?, word[1..].to_lowercase()))).collect()
+}
 
 pub struct Stack {
     pub name: String,
@@ -50,10 +27,7 @@ pub struct Stack {
 impl Stack {
     pub async fn find(name: &str) -> Result<Self> {
         let sdk = sdk_config().await;
-        ensure!(
-            sdk.region().is_some(),
-            "no AWS region is set: set AWS_REGION, or AWS_PROFILE to a profile that has one"
-        );
+        sdk.region().context("no AWS region is set: set AWS_REGION, or AWS_PROFILE to a profile that has one")?;
         let shared = sdk.clone();
         let api = Api::new(Arc::new(move || Box::pin(std::future::ready(shared.clone())) as _));
         let values = match in_cloudformation(&sdk, name).await {
@@ -68,17 +42,14 @@ impl Stack {
         self.values.get(name).map_or("", |value| value)
     }
 
-    pub fn engine(&self, middleware: Registry) -> Result<Engine> {
+    pub fn instance(&self, middleware: Registry) -> Result<Instance> {
         let variables = |variable: &str| {
-            let (_, source) = VARIABLES.iter().find(|(known, _)| *known == variable)?;
-            let value = self.value(source);
+            let source = source_of(variable)?;
+            let value = self.value(&source);
             // A path is one in the functions' file system, and the proxy is one in their network, so here the
             // operator's own settings stand in.
-            if *source == "EgressProxy" || (*source == "ExtraCa" && !value.contains("-----BEGIN")) {
-                crate::context::environment(variable)
-            } else {
-                Some(value.into())
-            }
+            let is_theirs = source == "EgressProxy" || (source == "ExtraCa" && !value.contains("-----BEGIN"));
+            if is_theirs { environment(variable) } else { self.values.get(&source).cloned() }
         };
         Deployment::engine(&self.sdk, &variables, middleware, Arc::new(NoMetrics))
             .with_context(|| format!("a parameter of the stack `{}` cannot be used", self.name))
@@ -104,8 +75,9 @@ async fn in_cloudformation(sdk: &SdkConfig, name: &str) -> Result<HashMap<String
     let parameters =
         stack.parameters().iter().filter_map(|parameter| parameter.parameter_key().zip(parameter.parameter_value()));
     let values: HashMap<_, _> = parameters.chain(outputs).map(|(key, value)| (key.into(), value.into())).collect();
-    ensure!(
-        values.contains_key("IntakeQueueUrl"),
+    let is_ours = values.contains_key("IntakeQueueUrl");
+    anyhow::ensure!(
+        is_ours,
         "the stack `{name}` is not Doorstep's, or is not deployed yet: it has no output IntakeQueueUrl"
     );
     Ok(values)

@@ -96,8 +96,8 @@ def test_markup_stays_text(dev, api, endpoint, open_page):
     page.get_by_label("Activity").fill(f"</textarea>{MARKUP}")
     press(page, "Send test")
     expect(page.get_by_role("alert")).to_contain_text("not JSON")
-    expect(page.get_by_role("textbox")).to_have_value(f"</textarea>{MARKUP}")
-    page.get_by_role("textbox").fill("{}")
+    expect(page.get_by_role("textbox", name="Activity")).to_have_value(f"</textarea>{MARKUP}")
+    page.get_by_role("textbox", name="Activity").fill("{}")
     press(page, "Send test")
     shows_as_text("#test pre")
 

@@ -123,9 +123,9 @@ def test_a_rule_is_made_changed_and_deleted(page, api, endpoint):
 def test_a_tenant_is_made_changed_given_a_portal_link_and_deleted(page, api, open_page):
     begin(page, "Tenants", "tenant", {"Id": "acme", "Name": "Acme"})
     refused(page, "Create", "Id", "a/b", "a/b")
-    refused(page, "Create", "Most endpoints in the portal", "many", "whole number")
+    refused(page, "Create", "Most endpoints", "many", "whole number")
     refused(page, "Create", "Metadata", "[1]", "found a list")
-    send(page, "Create", {"Most endpoints in the portal": "3", "Metadata": '{"plan": "pro"}'})
+    send(page, "Create", {"Most endpoints": "3", "Metadata": '{"plan": "pro"}'})
     follow(page, "Edit")
     refused(page, "Save", "Events channel", "missing", "missing")
     send(page, "Save", {"Name": MARKUP, "Metadata": '{"region": "eu"}'})
@@ -147,6 +147,35 @@ def test_a_tenant_is_made_changed_given_a_portal_link_and_deleted(page, api, ope
     delete(page)
     assert api.call("GET", "/v1/tenants")["items"] == []
     assert portal.reload().status == 401
+
+
+def test_all_of_a_tenants_portal_links_are_revoked(page, dev):
+    admin = Api(dev.url, dev.key("--admin"))
+    for tenant in ("acme", "other"):
+        admin.call("POST", "/v1/tenants", {"id": tenant})
+    links = [
+        admin.call("POST", f"/v1/tenants/{tenant}/portal", {})["url"]
+        for tenant in ("acme", "acme", "other")
+    ]
+    page.goto(f"{dev.url}/console/tenants/acme")
+    follow(page, "Revoke portal links…")
+    press(page, "Revoke")
+    expect(page.get_by_role("status")).to_have_text("Revoked 2 links.")
+    assert [request(link, "GET", link)[0] for link in links] == [401, 401, 200]
+
+
+def test_only_an_operator_marks_a_channel_as_internal(page, dev, api, endpoint, open_page):
+    api.channel("audit", endpoint.url, tenant="acme")
+    theirs = open_page(f"{dev.url}/console/edit/channel?id=audit")
+    send(theirs, "Sign in", {"API key": dev.key("--tenant", "acme")})
+    expect(theirs.locator("h1")).to_have_text("Edit the channel audit")
+    expect(field(theirs, "Internal")).to_have_count(0)
+    for choice, internal, status in [("true", True, 404), ("false", False, 200), ("", None, 200)]:
+        page.goto(f"{dev.url}/console/edit/channel?tenant=acme&id=audit")
+        field(page, "Internal").select_option(choice)
+        send(page, "Save", {})
+        assert api.call("GET", "/v1/channels/audit?tenant=acme")["internal"] is internal
+        assert theirs.reload().status == status
 
 
 def test_an_event_type_is_made_changed_and_deleted(page, api):

@@ -1,7 +1,7 @@
 """Every form of the console through a double submit, Back, a reload and an ended session.
 
-The tests are made from the console's own list of forms, so one that is added fails until it is in
-`FORMS`.
+The tests are made from the console's own list of forms and from the table of actions, so one that
+is added fails until it is in `FORMS`.
 """
 
 import re
@@ -16,7 +16,11 @@ from stage import ROOT, Doorstep, eventually
 
 SOURCES = ROOT / "shared/web/src/console"
 LISTED = re.search(r"pub enum Form \{(.*?)\}", (SOURCES / "forms.rs").read_text(), re.S)[1]
-NAMES = re.findall(r"(\w+),", LISTED)
+TABLE = (ROOT / "shared/core/src/flow/action.rs").read_text()
+CHOICES = re.findall(r"Self::(\w+) +=> row\(.*\b(Id|IdOrFilter|Channel),", TABLE)
+NAMES = re.findall(r"^ +(\w+),", LISTED, re.M)
+NAMES += [action for action, choice in CHOICES if choice != "Channel"]
+NAMES += [f"{action}All" for action, choice in CHOICES if choice != "Id"]
 LEADS = "table[aria-label='Dead letters'] tbody tr{} .lead"
 WAITING_ROWS = "table[aria-label='Deliveries'] tbody .lead"
 
@@ -126,7 +130,7 @@ FORMS = {
         tick,
     ),
     "Replay": Form(DELIVERY, "Replay", "Replayed 1 delivery.", resends),
-    "SendAgain": Form(sent, "Send again", "Sending 1 delivery again.", resends),
+    "SendAgain": Form(sent, "Send again", "Requeued 1 delivery.", resends),
     "Discard": Form(DELIVERY, "Discard…", "Discard 1 dead letter?"),
     "ConfirmDiscard": Form(
         asked_to_discard, "Discard", "Discarded 2 dead", lambda taken: {"gone": taken}, EVERY_ROW
@@ -148,10 +152,10 @@ FORMS = {
     "Cancel": Form(
         scheduled("deliveries/{id}"),
         "Cancel the delivery",
-        "Cancelled 1 delivery.",
+        "Cancelled 1 waiting delivery.",
         lambda taken: {"cancelled": taken},
     ),
-    "SendNow": Form(scheduled("deliveries/{id}"), "Send now", "Sending 1 delivery now.", resends),
+    "SendNow": Form(scheduled("deliveries/{id}"), "Send now", "Hurried 1 delivery.", resends),
     "CancelAll": Form(
         scheduled("deliveries/all/cancel"),
         "Cancel 2 waiting deliveries",
@@ -159,13 +163,30 @@ FORMS = {
         lambda taken: {"cancelled": taken, "jobs": ["finished"]},
         WAITING_ROWS,
     ),
-    "SendAllNow": Form(
-        scheduled("deliveries/all/send-now"),
+    "SendNowAll": Form(
+        scheduled("deliveries/all/send-now?scheduled=yes"),
         "Hurry 2 waiting deliveries",
         "Finished.",
         lambda taken: {"resent": taken, "jobs": ["finished"]},
         WAITING_ROWS,
     ),
+    "Reschedule": Form(
+        scheduled("deliveries/{id}"),
+        "Reschedule",
+        "Rescheduled 1 delivery.",
+        fill=typing("New time", "3d"),
+    ),
+    "RecoverSince": Form(CHANNEL, "Recover…", "Recover 3 deliveries?", acts=False),
+    **{
+        f"{verb}All": Form(
+            at(f"deliveries/all/{verb.lower()}?channel=orders&since=1h"),
+            f"{verb} 3 deliveries",
+            "Finished.",
+            lambda taken: {"resent": taken, "jobs": ["finished"]},
+            WAITING_ROWS,
+        )
+        for verb in ("Recover", "Backfill")
+    },
     "CancelJob": Form(
         slow_job, "Cancel the job", "Cancelled by", lambda _: {"jobs": ["cancelled"]}
     ),
@@ -339,7 +360,7 @@ def test_what_a_colleague_has_discarded_is_left_out_with_a_note(desk):
 def test_a_wrong_value_brings_the_form_back_with_the_cause(desk):
     desk.go(f"channels/{desk.tenant}/orders")
     for activity, cause in [(" ", "is empty"), (f'{{"a": "{"x" * 70_000}"}}', "64 KiB")]:
-        desk.page.get_by_role("textbox").fill(activity)
+        desk.page.get_by_role("textbox", name="Activity").fill(activity)
         desk.press("Send test")
         expect(desk.page.get_by_role("alert")).to_contain_text(cause)
     desk.go("dead-letters/all/replay")

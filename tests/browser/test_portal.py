@@ -170,7 +170,7 @@ def test_a_rotated_secret_signs_a_test_beside_the_old_one(customer, endpoint, op
     press(page, "Rotate secret")
     new = secret_after(page, "Rotated")
     page.reload()
-    expect(page.get_by_text("An old secret signs until")).to_have_count(1)
+    expect(page.get_by_text("Previous secret valid until")).to_have_count(1)
 
     expect(page.get_by_role("option")).to_have_text(["order.paid", "order.shipped"])
     press(page, "Send test")
@@ -188,7 +188,8 @@ def test_a_rotated_secret_signs_a_test_beside_the_old_one(customer, endpoint, op
 
 def test_a_paused_endpoint_is_resumed_and_then_deleted(customer, endpoint, open_page):
     customer.has()
-    customer.api.call("POST", f"/v1/channels/hook/pause?tenant={customer.id}")
+    key = customer.api.call("POST", "/v1/keys", {"tenant": customer.id})["key"]
+    Api(customer.api.url, key).call("POST", "/v1/channels/hook/pause")
     customer.happens("evt-1")
     customer.wait_for(1, "paused")
     page = open_page(customer.link())
@@ -204,6 +205,62 @@ def test_a_paused_endpoint_is_resumed_and_then_deleted(customer, endpoint, open_
     press(page, "Delete endpoint")
     expect(page.get_by_role("main")).to_contain_text("No endpoints yet")
     assert customer.endpoints() == []
+
+
+def test_an_operators_pause_has_no_button_and_holds_through_a_recovery(
+    customer, endpoint, open_page
+):
+    customer.has()
+    customer.api.call("POST", f"/v1/channels/hook/pause?tenant={customer.id}")
+    customer.happens("evt-1")
+    customer.wait_for(1, "paused")
+    here = f"{customer.link()}/endpoints/hook"
+    page = open_page(here)
+    expect(page.locator("#state")).to_contain_text("We have paused this endpoint")
+    expect(page.get_by_role("button", name="Resume")).to_have_count(0)
+    assert request(here, "POST", here, "action=resume")[0] == 403
+    press(page, "Replay failed events")
+    expect(page.get_by_role("status")).to_contain_text("nothing is sent until it is resumed")
+    expect(page.locator("h1 .badge")).to_have_text("Paused")
+    assert our_words(page) == []
+    assert endpoint.received == []
+
+
+def test_an_event_that_is_being_retried_is_sent_now(customer, endpoint, open_page):
+    endpoint.answers["/hook"] = (503, "down")
+    customer.has(retry_policy={"schedule": ["2h"]})
+    customer.happens("evt-1")
+    customer.wait_for(1, "retrying")
+    del endpoint.answers["/hook"]
+    page = open_page(f"{customer.link()}/endpoints/hook")
+    expect(rows(page).locator(".badge")).to_have_text("Retrying")
+    follow(page, "order.paid")
+    press(page, "Send now")
+    customer.wait_for(1, "sent")
+
+
+def test_an_endpoint_moves_to_another_origin_only_without_its_credentials(
+    customer, endpoint, site, open_page
+):
+    headers = {"authorization": "Bearer hush"}
+    customer.has(config={"url": f"{endpoint.url}/hook", "headers": headers})
+    page = open_page(f"{customer.link()}/endpoints/hook/edit")
+    page.get_by_label("URL").fill(f"{site.url}/moved")
+    press(page, "Save")
+    drop = page.get_by_label("Remove its headers and credentials")
+    expect(drop).to_have_accessible_description(re.compile("remove them to move it"))
+    assert "hush" not in page.content() and our_words(page) == []
+    drop.check()
+    press(page, "Save")
+    expect(page.get_by_role("status")).to_have_text("Saved.")
+    customer.happens("evt-1")
+    customer.wait_for(1, "sent")
+    [moved] = [
+        sent
+        for (path, *_), sent in zip(site.received, site.headers, strict=True)
+        if path == "/moved"
+    ]
+    assert moved["authorization"] is None
 
 
 def test_a_mistake_is_shown_beside_its_field_and_the_limit_holds(customer, endpoint, open_page):

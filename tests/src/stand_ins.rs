@@ -5,11 +5,13 @@ use std::{sync::Mutex, time::Duration};
 use async_trait::async_trait;
 use doorstep_aws::SystemClock;
 use doorstep_core::{
-    Fault,
-    channel::Channel,
-    decide::{Answer, Outcome},
-    ports::{Clock, Destinations, Request},
-    time::Time,
+    Fault, Result,
+    domain::{
+        channel::{Channel, Tracking},
+        outcome::{Answer, Outcome},
+        time::Time,
+    },
+    store::ports::{About, Clock, Destinations, Request},
 };
 use serde_json::{Map, Value};
 
@@ -38,6 +40,10 @@ impl Clock for StoppedClock {
 
     fn fill_random(&self, bytes: &mut [u8]) {
         SystemClock.fill_random(bytes);
+    }
+
+    fn holder(&self) -> Option<&str> {
+        None
     }
 }
 
@@ -68,7 +74,23 @@ impl Destinations for AnyEndpoint {
         Some(format!("https://{host}/***#abcd"))
     }
 
-    async fn send(&self, request: Request<'_>) -> Answer {
+    fn tracking(&self, channel: &Channel) -> Tracking {
+        channel.tracking()
+    }
+
+    fn public_key(&self, _: &Channel) -> Option<String> {
+        None
+    }
+
+    async fn resolve(&self, channel: Channel) -> Result<Channel> {
+        Ok(channel)
+    }
+
+    fn request_limit(&self) -> usize {
+        400
+    }
+
+    async fn send(&self, request: Request<'_>, _: &About) -> Answer {
         self.bodies.lock().unwrap().push(request.activity.as_str().into());
         self.answers.lock().unwrap().pop().unwrap_or_else(|| accepted("ok"))
     }

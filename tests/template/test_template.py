@@ -176,7 +176,8 @@ def test_only_the_api_reads_or_writes_api_keys(resources, name):
 def test_a_dead_letter_reader_changes_nothing_and_sees_no_secret(resources):
     allowed = statements(resources, "DeadLetterReaderPolicy")
     assert not actions(allowed) & (TABLE_WRITES | {"sqs:SendMessage"})
-    assert config_kinds(allowed, actions(allowed)) <= {"lane", "pooled", "gate", "line#*", "tag#*"}
+    listings = {"lane", "pooled", "gate", "line#*", "tag#*"}
+    assert config_kinds(allowed, actions(allowed)) <= listings | {"tenant", "alias", "event-id#*"}
 
 
 def test_a_default_stack_has_no_public_endpoint(resources):

@@ -178,6 +178,9 @@ const parts = {
     assert.ok(link.url.startsWith(`${SERVER_URL}/portal`));
     await connect(link.token).authentication.logout();
     await fails(connect(link.token).authentication.logout(), 401, "authentication_failed");
+    const second = await authentication.appPortalAccess("access", {});
+    await authentication.expireAll("access", {});
+    await fails(connect(second.token).authentication.logout(), 401, "authentication_failed");
   },
 };
 

@@ -400,6 +400,29 @@ def test_resending_and_recovering_keep_the_id_of_the_message(api, svix, app, rec
     assert len(svix.message_attempt.list_by_msg(app, old.id, at_one).data) == 1
 
 
+def test_recovering_hurries_a_retry_and_sends_nothing_scheduled_or_cancelled(
+    api, svix, app, receiver
+):
+    endpoint, tried = add(svix, app, receiver, "one"), svix.message_attempt
+    api.call("PATCH", f"/v1/channels/one?tenant={app}", {"retry_policy": {"schedule": ["1h"]}})
+    receiver.answers["/one"] = (500, "no")
+    retrying, cancelled = send(svix, app), send(svix, app)
+    later = send(svix, app, deliver_at=datetime.now(UTC) + timedelta(days=30))
+    api.wait_for(2, f"/v1/deliveries?tenant={app}&status=retrying")
+    api.wait_for(1, f"/v1/deliveries?tenant={app}&status=scheduled")
+    [delivery] = api.wait_for(1, f"/v1/deliveries?tenant={app}&message_id={cancelled.id}")
+    api.call("POST", f"/v1/deliveries/{delivery['id']}/cancel")
+    del receiver.answers["/one"]
+
+    task = svix.endpoint.recover(app, endpoint.id, m.RecoverIn(since=retrying.timestamp))
+    eventually("the job's end", lambda: api.call("GET", f"/v1/jobs/{task.id}")["finished"], 60)
+    assert attempts(svix, app, retrying.id, 2)[0].status == 0
+    for message in (cancelled, later):
+        assert error(tried.resend, app, message.id, "one")[0] in (403, 409)
+    stats = svix.endpoint.get_stats(app, "one")
+    assert (stats.success, stats.pending, len(receiver.received)) == (1, 1, 3)
+
+
 def test_an_example_goes_to_one_endpoint(svix, app, receiver):
     add(svix, app, receiver, "one")
     add(svix, app, receiver, "other")
@@ -465,6 +488,13 @@ def test_a_portal_token_works_until_its_logout(api, svix):
     assert error(customer.application.list) == (401, "authentication_failed")
     customer.authentication.logout()
     assert error(customer.authentication.logout) == (401, "authentication_failed")
+
+
+def test_expire_all_ends_every_portal_token_of_an_application(api, svix, app):
+    tokens = [svix.authentication.app_portal_access(app, m.AppPortalAccessIn()).token for _ in "12"]
+    svix.authentication.expire_all(app, m.ApplicationTokenExpireIn())
+    for token in tokens:
+        assert error(client(api.url, token).authentication.logout) == (401, "authentication_failed")
 
 
 def test_a_key_has_its_usual_rights(dev, svix, app, receiver):
@@ -630,6 +660,12 @@ def test_an_import_copies_one_doorstep_into_another(tmp_path, request, receiver)
     [(path, headers, body)] = arrivals(receiver, send(new, "shop").id)
     Webhook(SECRET).verify(body, headers)
     assert (path, headers["x-shop"], headers["authorization"]) == ("/one", "1", "Bearer t")
+
+    revoke = m.EndpointSecretRotateIn(key=NEXT_SECRET, grace_period_seconds=0)
+    new.endpoint.rotate_secret("shop", "one", revoke)
+    [[left_out]] = [line["left_out"] for line in run() if line["left_out"]]
+    assert "rotated" in left_out
+    assert new.endpoint.get_secret("shop", "one").key == NEXT_SECRET
 
     argv = [*target.argv, "import", "svix", "--url", source.url]
     environment = target.environment | {"SVIX_AUTH_TOKEN": "wrong"}

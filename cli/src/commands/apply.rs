@@ -8,16 +8,15 @@ use std::{
 
 use anyhow::{Context as _, Result, anyhow};
 use doorstep_core::{
-    Engine, Error,
-    admin::{self, Action, Change, Maker, Plan, Planning},
-    config::Config,
-    ids::DEFAULT_TENANT,
-    limits,
+    Error,
+    admin::config::{self, Change, ChangeKind::*, Plan, Planning},
+    domain::{config::Config, ids::DEFAULT_TENANT, limits},
 };
 
 use crate::{
-    context::{Context, environment},
+    context::{Context, Session},
     output,
+    process::environment,
 };
 
 #[derive(clap::Args)]
@@ -30,7 +29,7 @@ pub struct Args {
     /// Show what would change, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Delete what the file does not have. If it names an `owner`, only what is that owner's
+    /// Delete what the file's `owner` has applied and the file no longer has. What an API made stays
     #[arg(long)]
     prune: bool,
     /// Show URLs whole in the changes
@@ -42,106 +41,78 @@ pub struct Args {
 }
 
 pub async fn run(context: &Context, Args { file, dry_run, prune, reveal, yes }: Args) -> Result<()> {
-    let (config, source) = read_config(context, &file)?;
-    let engine = &context.engine_to_set_up().await?;
-    let plan = plan(context, engine, &config, &source, Planning { prune, reveal }).await?;
-    let count = |action| plan.changes.iter().filter(|change| change.action == action).count();
-    if !dry_run {
-        if count(Action::Delete) > 0 {
-            let doomed: Vec<_> =
-                plan.changes.iter().filter(|change| change.action == Action::Delete).map(name).collect();
-            output::confirm(&format!("Delete {}?", doomed.join(", ")), yes)?;
-        }
-        admin::apply(engine, context.scope(), &plan)
-            .await
-            .context("the file was applied only in part; applying it again is safe")?;
+    let (text, source) = read(&file)?;
+    // A file that cannot be applied is to leave no data directory behind.
+    if context.lacks_data() {
+        parse(&text, &source, context.global.tenant.as_deref())?;
     }
-    if context.json() {
+    let session @ Session { who, instance, out } = &context.session(context.instance_to_set_up().await?).await?;
+    let plan = plan(session, &text, &source, Planning { prune, reveal }).await?;
+    let of = |kind| plan.changes.iter().filter(move |change| change.action == kind);
+    if !dry_run {
+        let doomed = Vec::from_iter(of(Delete).map(name));
+        output::confirm(&format!("Delete {}?", doomed.join(", ")), yes || doomed.is_empty())?;
+        let applied = config::apply(who, instance, &plan).await;
+        applied.context("the file was applied only in part; applying it again is safe")?;
+    }
+    if out.json {
         return plan.changes.iter().try_for_each(output::json);
     }
     for change in &plan.changes {
         let sign = match change.action {
-            Action::Unchanged => continue,
-            Action::Create => '+',
-            Action::Update => '~',
-            Action::Delete => '-',
+            Unchanged => continue,
+            Create => '+',
+            Update => '~',
+            Delete => '-',
         };
         output::line(format!("{sign} {}", name(change)))?;
-        for line in change.diff.iter().filter(|_| dry_run || change.action == Action::Update) {
+        for line in change.diff.iter().filter(|_| dry_run || change.action == Update) {
             output::line(format!("    {}", output::escaped(line)))?;
         }
     }
-    let [created, updated, deleted, unchanged] =
-        [Action::Create, Action::Update, Action::Delete, Action::Unchanged].map(count);
+    let [create, update, delete, same] = [Create, Update, Delete, Unchanged].map(|kind| of(kind).count());
     output::line(match dry_run {
-        true => {
-            format!("Dry run: {created} to create, {updated} to update, {deleted} to delete, {unchanged} unchanged.")
-        }
-        false => format!("{created} created, {updated} updated, {deleted} deleted, {unchanged} unchanged."),
+        true => format!("Dry run: {create} to create, {update} to update, {delete} to delete, {same} unchanged."),
+        false => format!("{create} created, {update} updated, {delete} deleted, {same} unchanged."),
     })
 }
 
-/// The file, and what to call it.
-pub fn read_config(context: &Context, file: &Path) -> Result<(Config, String)> {
+/// The file's text, and what to call it.
+pub fn read(file: &Path) -> Result<(String, String)> {
+    let read = |input: &mut dyn Read| std::io::read_to_string(input.take(limits::CONFIG_FILE_BYTES as u64 + 1));
     let (text, source) = match file.to_str() {
-        Some("-") => (read(std::io::stdin()), "standard input".into()),
-        _ => (File::open(file).and_then(read), file.display().to_string()),
+        Some("-") => (read(&mut std::io::stdin()), "standard input".into()),
+        _ => (File::open(file).and_then(|mut file| read(&mut file)), file.display().to_string()),
     };
-    let text = text.with_context(|| format!("could not read {source}"))?;
-    let config = Config::parse(&text, context.tenant(), &environment).map_err(|error| refused(&source, error))?;
-    config.warnings().iter().for_each(|warning| eprintln!("warning: {}", output::plain(warning)));
-    Ok((config, source))
+    Ok((text.with_context(|| format!("could not read {source}"))?, source))
+}
+
+fn parse(text: &str, source: &str, tenant: Option<&str>) -> Result<Config> {
+    Config::parse(text, tenant, &environment).map_err(|error| refused(source, error))
 }
 
 fn refused(source: &str, error: Error) -> anyhow::Error {
-    match error {
-        Error::Invalid(faults) => {
-            anyhow!("{source} was not applied, and nothing was changed:\n{}", output::plain(&faults))
-        }
-        other => other.into(),
-    }
+    let Error::Invalid(faults) = error else { return error.into() };
+    anyhow!("{source} was not applied, and nothing was changed:\n{}", output::plain(&faults.to_string()))
 }
 
-/// Prints the plan's warnings.
-pub async fn plan(
-    context: &Context,
-    engine: &Engine,
-    config: &Config,
-    source: &str,
-    planning: Planning,
-) -> Result<Plan> {
-    let plan =
-        admin::plan_with(engine, context.scope(), config, planning).await.map_err(|error| refused(source, error))?;
-    let deleted = Vec::from_iter(plan.changes.iter().filter(|change| change.action == Action::Delete));
-    let made_by = |is: fn(&Option<Maker>) -> bool| deleted.iter().filter(|change| is(&change.made_by)).count();
-    let others = [
-        (made_by(|maker| *maker == Some(Maker::Api)), "made through the API"),
-        (made_by(|maker| matches!(maker, Some(Maker::Owner(_)))), "of a file that names an owner"),
-        (made_by(Option::is_none), "made by an earlier release, perhaps through the API"),
-    ];
-    let others =
-        Vec::from_iter(others.iter().filter(|(count, _)| *count > 0).map(|(count, how)| format!("{count} {how}")));
-    if config.owner.is_none() && !others.is_empty() {
-        eprintln!(
-            "warning: --prune deletes {}, among them {}. With `owner: NAME` in the file it deletes only that owner's.",
-            output::count(deleted.len() as u64, "object"),
-            others.join(", ")
-        );
-    }
+/// Prints the warnings of the file and of its plan.
+pub async fn plan(Session { who, instance, .. }: &Session, text: &str, source: &str, how: Planning) -> Result<Plan> {
+    let file = parse(text, source, who.tenant())?;
+    file.warnings().iter().for_each(|warning| eprintln!("warning: {}", output::plain(warning)));
+    let plan = config::plan(who, instance, &file, how).await.map_err(|error| refused(source, error))?;
     for change in &plan.changes {
         change.warnings.iter().for_each(|warning| eprintln!("warning: {}: {warning}", name(change)));
+    }
+    if !plan.unowned.is_empty() {
+        let first = Vec::from_iter(plan.unowned.iter().take(20).map(name)).join(", ");
+        let all = output::count(plan.unowned.len() as u64, "object");
+        eprintln!("warning: --prune keeps {all} whose maker is not known: {first}");
     }
     Ok(plan)
 }
 
-fn read(input: impl Read) -> std::io::Result<String> {
-    std::io::read_to_string(input.take(limits::CONFIG_FILE_BYTES as u64 + 1))
-}
-
 fn name(Change { kind, tenant, id, .. }: &Change) -> String {
-    if tenant == DEFAULT_TENANT || tenant.is_empty() || *kind == "tenant" {
-        format!("{kind} {id}")
-    } else {
-        format!("{kind} {id} (tenant {tenant})")
-    }
+    let is_plain = tenant == DEFAULT_TENANT || tenant.is_empty() || *kind == "tenant";
+    if is_plain { format!("{kind} {id}") } else { format!("{kind} {id} (tenant {tenant})") }
 }

@@ -1,13 +1,9 @@
 //! `doorstep audit`.
 
 use anyhow::Result;
-use doorstep_core::admin::{self, AuditEntry};
+use doorstep_core::admin::audit::{self, AuditEntry};
 
-use crate::{
-    context::Context,
-    filters::Paging,
-    output::{self, or_dash},
-};
+use crate::{context::Session, filters::Paging, output::row};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -15,25 +11,9 @@ pub enum Command {
     List(Paging),
 }
 
-pub async fn run(context: &Context, Command::List(paging): Command) -> Result<()> {
-    let engine = &context.engine().await?;
-    let read = async |after: Option<&str>, limit| admin::audit_log(engine, context.scope(), after, limit).await;
-    let row = |entry: AuditEntry| {
-        [
-            output::time(entry.at),
-            entry.action,
-            or_dash(entry.tenant),
-            entry.subject,
-            entry.by,
-            entry.front.to_string(),
-            or_dash(entry.detail),
-        ]
-    };
-    let table = |entries: Vec<_>| match entries.is_empty() {
-        true => output::line("The audit log is empty."),
-        false => {
-            output::table(["WHEN", "ACTION", "TENANT", "OF", "BY", "FRONT", "DETAIL"], entries.into_iter().map(row))
-        }
-    };
-    paging.print(context, read, |entry: &AuditEntry| entry.id.clone(), table).await
+pub async fn run(Session { who, instance, out }: &Session, Command::List(paging): Command) -> Result<()> {
+    let read = async |after: Option<&str>, limit| audit::list(who, instance, after, limit).await;
+    let header = ["WHEN", "ACTION", "TENANT", "OF", "BY", "FRONT", "DETAIL"];
+    let row = |it: &AuditEntry| row![it.at, it.action, it.tenant, it.subject, it.by, it.front.to_string(), it.detail];
+    paging.print(*out, read, |it| it.id.clone(), |page| out.list(page, "The audit log is empty.", header, row)).await
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use indicatif::HumanBytes;
 use serde_json::json;
 
-use crate::{context::Context, output};
+use crate::context::Context;
 
 #[derive(clap::Args)]
 #[command(
@@ -19,15 +19,11 @@ pub struct Args {
 }
 
 pub async fn run(context: &Context, Args { to }: Args) -> Result<()> {
-    ensure!(
-        context.global.stack.is_none(),
-        "this copies a data directory; a stack's tables have DynamoDB's own backups"
-    );
+    let embedded = context.global.stack.is_none();
+    ensure!(embedded, "this copies a data directory; a stack's tables have DynamoDB's own backups");
     let from = std::path::absolute(context.data_dir())?;
     ensure!(!context.lacks_data(), "there is no data directory at {}; --data-dir names another", from.display());
     let bytes = doorstep_embedded::backup(&context.directory(), &to).await?;
-    match context.json() {
-        true => output::json(&json!({"from": from, "to": to, "bytes": bytes})),
-        false => output::line(format!("Copied {} to {} ({}).", from.display(), to.display(), HumanBytes(bytes))),
-    }
+    let text = format!("Copied {} to {} ({}).", from.display(), to.display(), HumanBytes(bytes));
+    context.out.say(&json!({"from": from, "to": to, "bytes": bytes}), text)
 }

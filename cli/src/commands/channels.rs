@@ -4,20 +4,20 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 use doorstep_core::{
-    Engine,
-    activity::Activity,
-    admin::{self, ChannelView},
-    channel::Secret,
-    ids::ChannelKey,
-    message::Intake,
+    admin::{
+        channels::{self, ChannelTest, ChannelView},
+        config, event_types,
+    },
+    domain::{activity::Activity, message::Intake},
+    flow::Action,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{backfill, rotate, stats};
+use super::{actions::ByChannel, rotate, stats};
 use crate::{
-    context::Context,
+    context::Session,
     messages::Messages,
-    output::{self, or_dash},
+    output::{self, Cell, row, unquoted},
 };
 
 #[derive(clap::Subcommand)]
@@ -44,8 +44,18 @@ pub enum Command {
     },
     /// Show what was sent, failed and waits, and the response times, over the last day and week
     Stats { id: String },
+    /// Send what a channel has missed since a time: its dead letters, its retries and what is held
+    #[command(after_help = "Example:\n  doorstep channels recover orders --since 6h --rate 50")]
+    Recover(ByChannel),
     /// Send a time range of a `tracking: full` channel's events again, to it or to another channel
-    Backfill(backfill::Args),
+    #[command(after_help = "Example:\n  doorstep channels backfill orders --since 2026-03-01 --to warehouse --rate 20")]
+    Backfill {
+        #[command(flatten)]
+        which: ByChannel,
+        /// Another channel of the tenant [default: the same one, under the same ids]
+        #[arg(long, value_name = "ID")]
+        to: Option<String>,
+    },
     /// Hold a channel's deliveries, using no attempts, until it is resumed
     Pause {
         id: String,
@@ -75,160 +85,99 @@ pub enum Command {
     },
 }
 
-pub async fn run(context: &Context, command: Command) -> Result<()> {
-    let engine = &context.engine().await?;
-    let key = async |id: String| context.channel_key(engine, &id).await;
+pub async fn run(session: &Session, command: Command) -> Result<()> {
+    let Session { who, instance, out } = session;
+    let id_of = async |name: String| session.channel(&name).await.map(|channel| channel.id);
+    let report = async |id: &str, what: &str| out.say(&session.channel(id).await?, format!("{id} {what}."));
     match command {
-        Command::List => list(context, admin::channels(engine, context.scope()).await?),
-        Command::Show { id, reveal } => {
-            let (key, scope) = (key(id).await?, context.scope());
-            let view = if reveal {
-                admin::revealed_channel(engine, scope, &key).await
-            } else {
-                admin::channel(engine, scope, &key).await
-            };
-            show(context, view?)
+        Command::List => {
+            let none = "There are no channels. `doorstep init` writes a file to start from, and `doorstep apply` creates them.";
+            let all = channels::list(who, instance, None, usize::MAX).await?;
+            out.list(&all, none, ["ID", "TENANT", "TYPE", "STATE", "TARGET", "NAME"], |it| {
+                row![it.id, it.tenant, it.kind, it.health.word(), it.destination, it.name]
+            })
         }
+        Command::Show { id, reveal: false } => out.show(session.channel(&id).await?, show),
+        Command::Show { id, .. } => out.show(channels::reveal(who, instance, &id_of(id).await?).await?, show),
         Command::Secret { id } => {
-            let key = key(id).await?;
-            secret(context, &key, &admin::reveal_secret(engine, context.scope(), &key).await?)
+            let ChannelView { id, tenant, .. } = session.channel(&id).await?;
+            let secret = channels::reveal_secret(who, instance, &id).await?;
+            out.say(&json!({"id": id, "tenant": tenant, "secret": secret}), secret.expose())
         }
         Command::Test { id, file, event_type } => {
             let sample = match event_type {
-                Some(name) => Some(admin::example_of(engine, &name).await?),
+                Some(name) => Some(event_types::example_of(who, instance, &name).await?),
                 None => file.as_deref().map(sample).transpose()?,
             };
-            test(context, engine, &key(id).await?, sample).await
+            let test = channels::test(who, instance, &id_of(id).await?, sample).await?;
+            out.show(&test, show_test)?;
+            ensure!(test.sent, "{}", test.error.unwrap_or_default());
+            Ok(())
         }
-        Command::Stats { id } => stats::run(context, engine, &key(id).await?).await,
-        Command::Backfill(args) => backfill::run(context, engine, args).await,
+        Command::Stats { id } => out.show(channels::stats(who, instance, &id_of(id).await?).await?, stats::show),
+        Command::Recover(which) => which.run(session, Action::Recover, None).await,
+        Command::Backfill { which, to } => which.run(session, Action::Backfill, to).await,
         Command::Pause { id, reason } => {
-            let (key, by) = (key(id).await?, context.operator().await);
-            let why = reason.map_or_else(|| format!("paused by {by}"), |reason| format!("paused by {by}: {reason}"));
-            let changed = admin::pause_channel(engine, context.scope(), &key, &why).await?;
-            report(context, engine, &key, if changed { "is paused" } else { "was paused already" }).await
+            let id = &id_of(id).await?;
+            let changed = channels::pause(who, instance, id, reason.as_deref()).await?;
+            report(id, if changed { "is paused" } else { "was paused already" }).await
         }
         Command::Resume { id } => {
-            let key = key(id).await?;
-            let changed = admin::resume_channel(
-                engine,
-                context.scope(),
-                &key,
-                &format!("resumed by {}", context.operator().await),
-            )
-            .await?;
-            report(context, engine, &key, if changed { "is resumed" } else { "was active already" }).await
+            let id = &id_of(id).await?;
+            let changed = channels::resume(who, instance, id, None).await?;
+            report(id, if changed { "is resumed" } else { "was active already" }).await
         }
-        Command::Seal { undo } => seal(context, engine, undo).await,
-        Command::RotateSecret(args) => rotate::run(context, engine, args).await,
+        Command::Seal { undo } => seal(session, undo).await,
+        Command::RotateSecret(args) => rotate::run(session, args).await,
         Command::Delete { id, if_unused, .. } => {
-            let key = key(id).await?;
-            for user in admin::delete_channel(engine, context.scope(), &key, if_unused).await? {
+            let ChannelView { id, tenant, .. } = session.channel(&id).await?;
+            for user in channels::delete(who, instance, &id, if_unused).await? {
                 eprintln!("warning: {user} still names the channel, and will make unknown_channel dead letters");
             }
-            match context.json() {
-                true => output::json(&json!({"id": key.channel, "tenant": key.tenant, "deleted": true})),
-                false => output::line(format!(
-                    "{} is deleted. Its waiting deliveries become unknown_channel dead letters.",
-                    key.channel
-                )),
-            }
+            let text = format!("{id} is deleted. Its waiting deliveries become unknown_channel dead letters.");
+            out.say(&json!({"id": id, "tenant": tenant, "deleted": true}), text)
         }
     }
 }
 
-async fn report(context: &Context, engine: &Engine, key: &ChannelKey, what: &str) -> Result<()> {
-    if context.json() {
-        output::json(&admin::channel(engine, context.scope(), key).await?)
-    } else {
-        output::line(format!("{} {what}.", key.channel))
-    }
-}
-
-async fn seal(context: &Context, engine: &Engine, undo: bool) -> Result<()> {
-    let has_key = engine.ports.catalog.sealing_key().is_some();
-    ensure!(context.tenant().is_none(), "this takes the channels of all tenants, so give no --tenant");
+async fn seal(Session { who, instance, out }: &Session, undo: bool) -> Result<()> {
+    ensure!(who.tenant().is_none(), "this takes the channels of all tenants, so give no --tenant");
+    let has_key = config::sealing(who, instance).await?.has_key;
     ensure!(has_key || undo, "there is no key to seal with: deploy with KmsKeyArn, or set DOORSTEP_KMS_KEY_ARN");
     ensure!(!(has_key && undo), "a key is still set: deploy with it as FormerKmsKeyArn, and with no KmsKeyArn");
-    let (count, done) = (admin::seal_channels(engine).await?, if undo { "opened" } else { "sealed" });
-    match context.json() {
-        true => output::json(&json!({done: count})),
-        false => output::line(format!("{} {done}. The others were already.", output::count(count as u64, "channel"))),
-    }
+    let (count, done) = (channels::seal(who, instance).await? as u64, if undo { "opened" } else { "sealed" });
+    out.say(&json!({done: count}), format!("{} {done}. The others were already.", output::count(count, "channel")))
 }
 
-pub fn secret(context: &Context, key: &ChannelKey, secret: &Secret) -> Result<()> {
-    match context.json() {
-        true => output::json(&json!({"id": key.channel, "tenant": key.tenant, "secret": secret})),
-        false => output::line(secret.expose()),
-    }
-}
-
-fn list(context: &Context, channels: Vec<ChannelView>) -> Result<()> {
-    if context.json() {
-        return channels.iter().try_for_each(output::json);
-    }
-    if channels.is_empty() {
-        return output::line(
-            "There are no channels. `doorstep init` writes a file to start from, and `doorstep apply` creates them.",
-        );
-    }
-    let row = |channel: ChannelView| {
-        [
-            channel.id,
-            channel.tenant,
-            channel.kind,
-            channel.health.word().into(),
-            or_dash(channel.destination),
-            channel.name,
-        ]
-    };
-    output::table(["ID", "TENANT", "TYPE", "STATE", "TARGET", "NAME"], channels.into_iter().map(row))
-}
-
-fn text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), Into::into)
-}
-
-fn show(context: &Context, channel: ChannelView) -> Result<()> {
-    if context.json() {
-        return output::json(&channel);
-    }
+fn show(channel: ChannelView) -> Result<()> {
     let (policy, breaker) = (&channel.retry_policy, &channel.circuit_breaker);
     let waits: Vec<_> = channel.retry_waits.iter().map(ToString::to_string).collect();
     let waits = (!waits.is_empty())
         .then(|| format!("{}, each up to {}% longer", waits.join(", "), (policy.jitter * 100.0).round()));
-    let breaker = match breaker.enabled {
-        true => format!(
-            "opens after {} failures; probes after {}, at most {} apart",
-            breaker.failures, breaker.probe_after, breaker.max_probe_after
-        ),
-        false => "off".into(),
-    };
-    let config: Vec<_> = channel.config.iter().map(|(key, value)| (format!("config.{key}"), text(value))).collect();
-    let old_secrets: Vec<_> = channel.old_secrets_until.iter().copied().map(output::time).collect();
+    let probes = format!("probes after {}, at most {} apart", breaker.probe_after, breaker.max_probe_after);
+    let breaker =
+        if breaker.enabled { format!("opens after {} failures; {probes}", breaker.failures) } else { "off".into() };
+    let config: Vec<_> = channel.config.iter().map(|(key, value)| (format!("config.{key}"), unquoted(value))).collect();
+    let old_secrets: Vec<_> = channel.old_secrets_until.iter().map(Cell::cell).collect();
+    let disabled = if channel.disabled { " (disabled)" } else { "" };
     let identity = [
         ("id", Some(channel.id.clone())),
+        ("uid", channel.uid.clone()),
         ("name", Some(channel.name.clone())),
         ("tenant", Some(channel.tenant.clone())),
         ("type", Some(channel.kind.clone())),
         ("destination", channel.destination.clone()),
         ("state", Some(channel.health.state.as_str().into())),
         ("why", channel.health.why.clone()),
-        ("failing since", channel.health.failing_since.map(output::time)),
-        (
-            "event types",
-            channel
-                .event_types
-                .as_ref()
-                .map(|types| types.join(", ") + if channel.disabled { " (disabled)" } else { "" }),
-        ),
-        ("tags", Some(channel.tags.join(", ")).filter(|tags| !tags.is_empty())),
+        ("failing since", channel.health.failing_since.map(|at| at.cell())),
+        ("internal", channel.internal.map(|internal| internal.to_string())),
+        ("event types", channel.event_types.as_ref().map(|types| types.join(", ") + disabled)),
+        ("tags", Some(channel.tags.join(", "))),
     ];
     let settings = [
         ("secret", Some(channel.secret.into())),
         ("public key", channel.public_key.clone()),
-        ("old secret until", channel.rotating_until.map(|_| old_secrets.join(", "))),
+        ("old secret until", Some(old_secrets.join(", "))),
         ("attempts", Some(format!("{}, each within {} ms", policy.max_attempts, policy.timeout_ms))),
         ("waits", waits),
         ("also retries", (!policy.retry_on.is_empty()).then(|| json!(policy.retry_on).to_string())),
@@ -238,7 +187,7 @@ fn show(context: &Context, channel: ChannelView) -> Result<()> {
         ("pauses after", channel.pause_after.map(|span| format!("failing for {span}"))),
         ("max hold", Some(channel.max_hold.to_string())),
         ("on dead letter", (!channel.on_dead_letter.goes_on()).then(|| channel.on_dead_letter.to_string())),
-        ("tracking", Some(text(&json!(channel.tracking)))),
+        ("tracking", Some(unquoted(&json!(channel.tracking)))),
     ];
     let config = config.iter().map(|(key, value)| (key.as_str(), Some(value.clone())));
     let steps = channel.transformations.iter().map(|step| ("step", Some(json!(step).to_string())));
@@ -248,28 +197,19 @@ fn show(context: &Context, channel: ChannelView) -> Result<()> {
 fn sample(path: &Path) -> Result<Activity> {
     let first = Messages::open(path)?.next().context("the sample is empty")?;
     let body = first.body.map_err(|why| anyhow!("line {}: {why}", first.line))?;
-    match Intake::parse(&body) {
-        Ok(Intake::Message(message)) => Ok(message.activity),
+    match Intake::read(&body) {
+        Ok((Intake::Message(message), ..)) => Ok(message.activity),
         _ => Activity::parse(&body).map_err(|why| anyhow!(why)),
     }
 }
 
-async fn test(context: &Context, engine: &Engine, key: &ChannelKey, sample: Option<Activity>) -> Result<()> {
-    let test = admin::test_channel(engine, context.scope(), key, sample).await?;
-    if context.json() {
-        output::json(&test)?;
-    } else {
-        output::fields([
-            ("result", Some(if test.sent { "sent" } else { "not sent" }.into())),
-            ("status code", test.status_code.map(|code| code.to_string())),
-            ("took", Some(format!("{} ms", test.duration_ms))),
-            ("response", test.response.filter(|response| !response.is_empty())),
-            ("skipped steps", (!test.skipped.is_empty()).then(|| test.skipped.join(", "))),
-        ])?;
-        if let Some(activity) = &test.activity {
-            output::line(format!("\nAFTER THE CHAIN\n{}", output::plain(activity.get())))?;
-        }
-    }
-    ensure!(test.sent, "{}", test.error.unwrap_or_default());
-    Ok(())
+fn show_test(test: &ChannelTest) -> Result<()> {
+    output::fields([
+        ("result", Some(if test.sent { "sent" } else { "not sent" }.into())),
+        ("status code", test.status_code.map(|code| code.to_string())),
+        ("took", Some(format!("{} ms", test.duration_ms))),
+        ("response", test.response.clone()),
+        ("skipped steps", Some(test.skipped.join(", "))),
+    ])?;
+    test.activity.iter().try_for_each(|made| output::line(format!("\nAFTER THE CHAIN\n{}", output::plain(made.get()))))
 }

@@ -7,16 +7,16 @@ use std::{
 
 use anyhow::{Result, ensure};
 use axum::Router;
-use doorstep_core::Engine;
+use doorstep_core::flow::Instance;
 use doorstep_web::{Hosting, Local};
 use serde_json::json;
 use tokio::net::TcpListener;
 use tracing_subscriber::{fmt, layer::SubscriberExt, util::SubscriberInitExt};
 
-use super::listen;
 use crate::{
-    context::{Context, environment, interrupted},
-    output, server,
+    context::Context,
+    process::{environment, interrupted},
+    server,
 };
 
 #[derive(clap::Args)]
@@ -28,18 +28,19 @@ pub struct Args {
 }
 
 /// The router to serve on `listener`, and the first link that signs in to it.
-pub async fn mount(context: &Context, engine: Arc<Engine>, listener: &TcpListener) -> Result<(Router, String)> {
+pub async fn mount(context: &Context, instance: Arc<Instance>, listener: &TcpListener) -> Result<(Router, String)> {
     let label = context.global.stack.clone().unwrap_or_else(|| "embedded runtime".into());
     // A terminal that has gone is no reason to fail a sign-in.
     let announce = |link: &str| drop(writeln!(io::stderr(), "Signed in. For another browser: {link}"));
-    let (operator, tenant) = (format!("{} in the console", context.operator().await), context.global.tenant.clone());
-    let local = Local::new(&engine, listener.local_addr()?, label, operator, tenant, announce);
+    let who = context.session(instance.clone()).await?.who;
+    let (operator, tenant) = (format!("{} in the console", who.name().await), who.tenant().map(String::from));
+    let local = Local::new(&instance, listener.local_addr()?, label, operator, tenant, announce);
     let link = local.link();
-    Ok((doorstep_web::router(engine, Hosting::Local(local)), link))
+    Ok((doorstep_web::router(instance, Hosting::Local(local)), link))
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<()> {
-    let listener = listen::bind(args.listen.as_deref().unwrap_or("0")).await?;
+    let listener = server::bind(args.listen.as_deref().unwrap_or("0")).await?;
     let address = listener.local_addr()?;
     ensure!(
         address.ip().is_loopback(),
@@ -47,12 +48,9 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
     );
     let logs = tracing_subscriber::registry().with(fmt::layer().with_target(false).with_writer(io::stderr));
     logs.with(doorstep_aws::logs::filter(&environment)?).try_init()?;
-    let ((router, link), stop) = (mount(context, context.engine().await?, &listener).await?, interrupted()?);
-    if context.json() {
-        output::json(&json!({"event": "ready", "url": format!("http://{address}"), "sign_in": link}))?;
-    } else {
-        output::line(format!("The console is ready. This link signs you in, once: {link}"))?;
-    }
+    let ((router, link), stop) = (mount(context, context.instance().await?, &listener).await?, interrupted()?);
+    let ready = json!({"event": "ready", "url": format!("http://{address}"), "sign_in": link});
+    context.out.say(&ready, format!("The console is ready. This link signs you in, once: {link}"))?;
     tokio::select! {
         () = stop => Ok(()),
         never = server::serve(listener, router) => match never {},

@@ -2,16 +2,17 @@
 
 use anyhow::Result;
 use doorstep_core::{
-    Engine,
-    admin::{self, Cause, Causes, Filter, Remedy, View, Walk},
-    ids::DeliveryId,
+    admin::deliveries::{Causes, filter, list},
+    domain::ids::DeliveryId,
+    flow::Action,
+    store::listing::{Direction, View},
 };
 
-use super::{deliveries, export, remedy};
+use super::{actions::ByIdOrFilter, deliveries, export_deliveries};
 use crate::{
-    context::Context,
+    context::Session,
     filters::{Filters, Paging},
-    output::{self, or_dash},
+    output, tables,
 };
 
 #[derive(clap::Subcommand)]
@@ -32,69 +33,45 @@ pub enum Command {
     #[command(
         after_help = "Examples:\n  doorstep dead replay --all --channel orders --error 'HTTP 503' --dry-run\n  doorstep dead replay --all --channel orders --rate 50 --yes"
     )]
-    Replay(remedy::Args),
+    Replay(ByIdOrFilter),
     /// Delete dead letters for good
     #[command(after_help = "Example:\n  doorstep dead discard --all --reason halted --until 7d")]
-    Discard(remedy::Args),
+    Discard(ByIdOrFilter),
     /// Print dead letters as JSON Lines that `publish` accepts, or as CSV
     #[command(
         after_help = "Examples:\n  doorstep dead export --channel orders --new-ids > again.jsonl\n  doorstep dead export --format csv > dead.csv"
     )]
-    Export(export::Args),
+    Export {
+        /// Give each message a new id, so that publishing it is not a duplicate of the dead letter
+        #[arg(long)]
+        new_ids: bool,
+        /// Accepted for symmetry with replay and discard: an export is always of all that match
+        #[arg(long, hide = true)]
+        all: bool,
+        #[command(flatten)]
+        args: export_deliveries::Args,
+    },
 }
 
-pub async fn run(context: &Context, command: Command) -> Result<()> {
-    let engine = &context.engine().await?;
+pub async fn run(session: &Session, command: Command) -> Result<()> {
     match command {
-        Command::List { filters, paging } => {
-            deliveries::list(
-                context,
-                engine,
-                View::DeadLetters,
-                &filters.parse(context, engine)?,
-                &Walk::default(),
-                paging,
-            )
-            .await
-        }
-        Command::Summary(filters) => {
-            let causes = causes(context, engine, &filters.parse(context, engine)?).await?;
-            if context.json() { causes.iter().try_for_each(output::json) } else { table(&causes) }
-        }
-        Command::Show { id } => deliveries::show(context, engine, &id).await,
-        Command::Replay(args) => {
-            remedy::run(context, engine, Remedy::Replay { by: context.operator().await }, args).await
-        }
-        Command::Discard(args) => remedy::run(context, engine, Remedy::Discard, args).await,
-        Command::Export(args) => export::run(context, engine, args).await,
+        Command::List { filters, paging } => deliveries::list(session, View::DeadLetters, filters, paging).await,
+        Command::Summary(filters) => summary(session, filters).await,
+        Command::Show { id } => deliveries::show(session, &id).await,
+        Command::Replay(which) => which.run(session, Action::Replay, false).await,
+        Command::Discard(which) => which.run(session, Action::Discard, false).await,
+        Command::Export { args, new_ids, .. } => export_deliveries::dead_letters(session, args, new_ids).await,
     }
 }
 
-pub async fn causes(context: &Context, engine: &Engine, filter: &Filter) -> Result<Vec<Cause>> {
-    let (mut listing, mut causes) =
-        (admin::list(engine, context.scope(), View::DeadLetters, filter, None).await?, Causes::default());
+async fn summary(Session { who, instance, out }: &Session, filters: Filters) -> Result<()> {
+    let (filter, mut causes) = (filter(who, instance, &filters.typed()?).await?, Causes::default());
+    let mut listing = list(who, instance, View::DeadLetters, &filter, Direction::NewestFirst, None).await?;
     let bar = output::progress(None, "{spinner} {human_pos} dead letters read")?;
     while let Some(dead) = listing.next().await? {
         causes.add(&dead);
         bar.inc(1);
     }
-    Ok(causes.largest_first())
-}
-
-pub fn table(causes: &[Cause]) -> Result<()> {
-    if causes.is_empty() {
-        return output::line("No dead letters match.");
-    }
-    let row = |cause: &Cause| {
-        let channel = deliveries::channel_name(&cause.tenant, &cause.channel);
-        [
-            cause.count.to_string(),
-            channel,
-            or_dash(cause.reason),
-            output::time(cause.first_at),
-            output::time(cause.last_at),
-            cause.error.clone(),
-        ]
-    };
-    output::table(["COUNT", "CHANNEL", "REASON", "FIRST", "LAST", "ERROR"], causes.iter().map(row))
+    drop(bar);
+    tables::causes(*out, &causes.largest_first())
 }

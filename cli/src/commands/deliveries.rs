@@ -2,20 +2,31 @@
 
 use anyhow::Result;
 use doorstep_core::{
-    Engine, Error,
-    admin::{self, Filter, Intent, Manner, Remedy, Shown, View, Walk},
-    delivery::Summary,
-    ids::{DEFAULT_TENANT, DeliveryId},
-    request::SentRequest,
-    text::one_line,
+    Error,
+    admin::{
+        actions::RunOptions,
+        deliveries::{self, Shown, WITHOUT_A_RECORD},
+    },
+    domain::ids::DeliveryId,
+    flow::Action,
+    store::{
+        listing::{Direction, View},
+        request::SentRequest,
+    },
 };
 
-use super::{export_deliveries, remedy};
-use crate::{
-    context::Context,
-    filters::{DEFAULT_LIMIT, Filters, Paging},
-    output::{self, or_dash},
+use super::{
+    actions::{ById, ByIdOrFilter},
+    export_deliveries,
 };
+use crate::{
+    context::Session,
+    filters::{Filters, Paging, ahead},
+    output::{self, Cell, row},
+    tables,
+};
+
+const READ_AT_ONCE: usize = 200;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -44,191 +55,128 @@ pub enum Command {
     )]
     Export(export_deliveries::Args),
     /// Send a sent delivery again, under the same id; its channel needs `tracking: full`
-    SendAgain {
-        #[arg(value_name = "ID", required = true)]
-        ids: Vec<DeliveryId>,
-        #[command(flatten)]
-        seen: remedy::Seen,
-    },
-    /// End deliveries that wait. Each becomes a `cancelled` dead letter, which can be replayed
+    SendAgain(ById),
+    /// End deliveries that wait. Each becomes a `cancelled` dead letter, which can be replayed by its id
     #[command(after_help = "Example:\n  doorstep deliveries cancel --all --channel reminders --dry-run")]
-    Cancel(remedy::Args),
+    Cancel(ByIdOrFilter),
     /// Attempt deliveries that wait for a retry or for their time, without that wait
     #[command(after_help = "Example:\n  doorstep deliveries send-now --all --channel orders --error 'HTTP 503' --yes")]
-    SendNow(remedy::Args),
+    SendNow {
+        /// With --all, also those whose time has not come
+        #[arg(long)]
+        scheduled: bool,
+        #[command(flatten)]
+        which: ByIdOrFilter,
+    },
+    /// Give a scheduled or cancelled delivery a new time
+    #[command(after_help = "Example:\n  doorstep deliveries reschedule dlv_… --at 2026-03-01T09:00:00Z")]
+    Reschedule {
+        /// A length of time from now (2h), a date in UTC, or RFC 3339
+        #[arg(long, value_name = "TIME")]
+        at: String,
+        #[command(flatten)]
+        which: ById,
+    },
 }
 
-pub async fn run(context: &Context, command: Command) -> Result<()> {
-    let engine = context.engine().await?;
+pub async fn run(session: &Session, command: Command) -> Result<()> {
+    let Session { who, instance, out } = session;
     match command {
-        Command::List { filters, paging } => {
-            let (filter, walk) = filters.parse_for_walk(context, &engine)?;
-            list(context, &engine, View::Deliveries, &filter, &walk, paging).await
-        }
+        Command::List { filters, paging } => list(session, View::Deliveries, filters, paging).await,
+        Command::Show { id } => show(session, &id).await,
         Command::Request { id, entry } => {
-            let request = admin::sent_request(&engine, context.scope(), &id, entry).await?;
-            if context.json() { output::json(&request) } else { print_request(request) }
+            out.show(deliveries::sent_request(who, instance, &id, entry).await?, print_request)
         }
-        Command::Export(args) => export_deliveries::run(context, &engine, args).await,
-        Command::Show { id } => show(context, &engine, &id).await,
-        Command::Cancel(args) => {
-            remedy::run(context, &engine, Remedy::Cancel { by: context.operator().await }, args).await
-        }
-        Command::SendNow(args) => remedy::run(context, &engine, Remedy::SendNow, args).await,
-        Command::SendAgain { ids, seen } => {
-            let intent = Intent::SendAgain { by: context.operator().await };
-            remedy::named(context, &engine, &intent, &seen.of(ids)?, Manner::default()).await
+        Command::Export(args) => export_deliveries::for_a_receiver(session, args).await,
+        Command::SendAgain(which) => which.run(session, Action::SendAgain, RunOptions::default()).await,
+        Command::Cancel(which) => which.run(session, Action::Cancel, false).await,
+        Command::SendNow { which, scheduled } => which.run(session, Action::SendNow, scheduled).await,
+        Command::Reschedule { which, at } => {
+            let deliver_at = Some(ahead("--at", &at, instance.now())?);
+            which.run(session, Action::Reschedule, RunOptions { deliver_at, ..RunOptions::default() }).await
         }
     }
 }
 
-pub async fn list(
-    context: &Context,
-    engine: &Engine,
-    view: View,
-    filter: &Filter,
-    walk: &Walk,
-    paging: Paging,
-) -> Result<()> {
-    let mut listing = admin::list_with(engine, context.scope(), view, filter, walk, paging.cursor.as_deref()).await?;
-    if context.json() {
-        for _ in 0..paging.limit.unwrap_or(usize::MAX) {
-            let Some(record) = listing.next().await? else { break };
-            output::json(&record)?;
+pub async fn list(Session { who, instance, out }: &Session, view: View, which: Filters, paging: Paging) -> Result<()> {
+    let (filter, cursor) = (deliveries::filter(who, instance, &which.typed()?).await?, paging.cursor.as_deref());
+    let mut listing = deliveries::list(who, instance, view, &filter, Direction::NewestFirst, cursor).await?;
+    let mut left = out.limit(paging.limit);
+    if out.json {
+        while let Some(page) = Some(listing.take(left.min(READ_AT_ONCE)).await?).filter(|page| !page.is_empty()) {
+            page.iter().try_for_each(output::json)?;
+            left -= page.len();
         }
     } else {
-        match (listing.take(paging.limit.unwrap_or(DEFAULT_LIMIT)).await?, view) {
-            (none, View::Deliveries) if none.is_empty() => {
-                output::line("No deliveries match.")?;
-                eprintln!("{}", admin::WITHOUT_A_RECORD);
-            }
-            (none, View::DeadLetters) if none.is_empty() => output::line("No dead letters match.")?,
-            (mut records, _) => {
-                let totals = admin::attempts_in_all(engine, &records).await?;
-                records.iter_mut().zip(totals).for_each(|(record, total)| record.attempts = total);
-                table(view, &records)?
-            }
-        }
+        let mut records = listing.take(left).await?;
+        let totals = deliveries::attempts_in_all(who, instance, &records).await?;
+        records.iter_mut().zip(totals).for_each(|(record, total)| record.attempts = total);
+        match view {
+            _ if !records.is_empty() => tables::deliveries(view, &records),
+            View::DeadLetters => output::line("No dead letters match."),
+            View::Deliveries => output::line("No deliveries match.").map(|()| eprintln!("{WITHOUT_A_RECORD}")),
+        }?;
     }
-    if let Some(cursor) = listing.cursor() {
-        eprintln!("There may be more: add --cursor {cursor}");
-    }
+    listing.cursor().inspect(|cursor| eprintln!("There may be more: add --cursor {cursor}"));
     Ok(())
 }
 
-/// The tenant is left out where it is the default.
-pub fn channel_name(tenant: &str, channel: &str) -> String {
-    let channel = or_dash(Some(channel));
-    match tenant {
-        DEFAULT_TENANT => channel,
-        "" => "(no tenant)".into(),
-        _ => format!("{tenant}/{channel}"),
-    }
-}
-
-pub fn table(view: View, records: &[Summary]) -> Result<()> {
-    let (state, time) = if view == View::DeadLetters { ("REASON", "FAILED") } else { ("STATUS", "CREATED") };
-    let row = |record: &Summary| {
-        let (state, time) = match view {
-            View::DeadLetters => (or_dash(record.reason), record.failed_at.unwrap_or(record.updated_at)),
-            View::Deliveries => (record.status.to_string(), record.created_at),
-        };
-        [
-            record.id.to_string(),
-            one_line(&record.message_id, 40),
-            one_line(&or_dash(record.event_type.as_ref()), 40),
-            channel_name(&record.tenant, &record.channel),
-            state,
-            record.attempts.to_string(),
-            output::time(time),
-            one_line(&or_dash(record.last_error.as_ref()), 90),
-        ]
-    };
-    output::table(
-        ["ID", "MESSAGE", "EVENT TYPE", "CHANNEL", state, "ATTEMPTS", time, "LAST ERROR"],
-        records.iter().map(row),
-    )
-}
-
-pub async fn show(context: &Context, engine: &Engine, id: &DeliveryId) -> Result<()> {
-    let shown = admin::show(engine, context.scope(), id).await.map_err(|error| match error {
-        Error::NotFound(why) => Error::NotFound(format!("{why}\n{}", admin::WITHOUT_A_RECORD)),
+pub async fn show(Session { who, instance, out }: &Session, id: &DeliveryId) -> Result<()> {
+    let shown = deliveries::show(who, instance, id).await.map_err(|error| match error {
+        Error::NotFound(why) => Error::NotFound(format!("{why}\n{WITHOUT_A_RECORD}")),
         other => other,
     })?;
-    if context.json() {
+    if out.json {
         return output::json(&shown);
     }
-    let Shown {
-        summary,
-        rule,
-        tags,
-        erased,
-        provider_id,
-        last_replay,
-        activity,
-        attributes,
-        history,
-        attempts_in_all,
-        timing,
-    } = shown;
+    let Shown { summary, last_replay, activity, attributes, history, attempts_in_all, timing, .. } = shown;
     let since_replay = last_replay.as_ref().map(|_| format!(" ({} since the last replay)", summary.attempts));
     let kept_a_request = history.iter().any(|attempt| attempt.aim.request_bytes.is_some());
-    let replays =
-        last_replay.map(|last| format!("{}, last by {} at {}", summary.replays, last.by, output::time(last.at)));
+    let replays = last_replay.map(|last| format!("{}, last by {} at {}", summary.replays, last.by, last.at.cell()));
     output::fields([
         ("id", Some(summary.id.0)),
         ("message id", Some(summary.message_id)),
-        ("tenant", Some(or_dash(Some(summary.tenant)))),
-        ("channel", Some(or_dash(Some(summary.channel)))),
+        ("tenant", Some(summary.tenant.cell())),
+        ("channel", Some(summary.channel.cell())),
         ("event type", summary.event_type),
-        ("tags", Some(tags.join(", ")).filter(|tags| !tags.is_empty())),
-        ("rule", rule),
+        ("tags", Some(shown.tags.join(", "))),
+        ("rule", shown.rule),
         ("status", Some(summary.status.to_string())),
         ("reason", summary.reason.map(|reason| reason.to_string())),
         ("last error", summary.last_error),
         ("attempts", Some(format!("{attempts_in_all}{}", since_replay.unwrap_or_default()))),
         ("replays", replays),
-        ("provider id", provider_id),
+        ("provider id", shown.provider_id),
         ("attributes", (!attributes.is_empty()).then(|| serde_json::json!(attributes).to_string())),
         ("order key", timing.order_key),
         ("waits for", timing.waiting_for.map(|head| format!("{head}, the head of its key's line"))),
         ("blocks", timing.blocks_its_key.then(|| "its key, until it is replayed and sent, or discarded".into())),
         ("out of order", timing.out_of_order.then(|| "its key has gone on without it".into())),
-        ("not before", timing.deliver_at.map(output::time)),
-        ("expires", timing.expires_at.map(output::time)),
-        ("next attempt", summary.next_attempt_at.map(output::time)),
-        ("created", Some(output::time(summary.created_at))),
+        ("not before", timing.deliver_at.map(|at| at.cell())),
+        ("expires", timing.expires_at.map(|at| at.cell())),
+        ("next attempt", summary.next_attempt_at.map(|at| at.cell())),
+        ("created", Some(summary.created_at.cell())),
         ("updated", Some(summary.updated_at.to_string())),
     ])?;
     if !history.is_empty() {
-        let rows = history.into_iter().map(|attempt| {
-            let number = attempt
-                .replayed_by
-                .map_or(attempt.attempt.to_string(), |by| format!("{} (replayed by {by})", attempt.attempt));
-            let duration = format!("{} ms", attempt.duration_ms);
-            [
-                number,
-                output::time(attempt.at),
-                or_dash(attempt.aim.to),
-                or_dash(attempt.status_code),
-                duration,
-                or_dash(attempt.error),
-                or_dash(attempt.response),
-            ]
+        let rows = history.into_iter().map(|it| {
+            let by = it.replayed_by.map(|by| format!(" (replayed by {by})")).unwrap_or_default();
+            let (number, took) = (format!("{}{by}", it.attempt), format!("{} ms", it.duration_ms));
+            row![number, it.at, it.aim.to, it.status_code, took, it.error, it.response]
         });
         output::line("")?;
         output::table(["ATTEMPT", "AT", "TO", "CODE", "TOOK", "ERROR", "RESPONSE"], rows)?;
     }
     if kept_a_request {
         output::line("\nLAST REQUEST")?;
-        match admin::sent_request(engine, context.scope(), id, None).await {
+        match deliveries::sent_request(who, instance, id, None).await {
             Err(Error::NotFound(why)) => output::line(why),
             request => print_request(request?),
         }?;
     }
     match activity {
         Some(activity) => output::line(format!("\nACTIVITY\n{}", output::plain(activity.get()))),
-        None if erased => output::line("\nIts activity, its tags and the answers to it were erased."),
+        None if shown.erased => output::line("\nIts activity, its tags and the answers to it were erased."),
         None => {
             output::line("\nThe activity is not stored. `tracking: full` keeps it after a first attempt that succeeds.")
         }

@@ -18,18 +18,29 @@ use axum::{
 };
 use doorstep_adapters::signing;
 use doorstep_core::{
-    Engine,
-    admin::{Filter, PublishAs, Remedy, View},
-    channel::Secret,
-    config::Config,
-    delivery::{Status, Summary},
-    ids::ChannelKey,
+    admin::{
+        actions::{self, BulkRequest},
+        channels,
+        config::{self, Planning},
+        deliveries,
+        jobs::Attended,
+        messages::Publisher,
+    },
+    domain::{config::Config, message::Attributes, status::Status},
+    flow::Action,
+    store::{
+        delivery::Summary,
+        filter::{Filter, TypedFilter},
+        listing::{Direction, View},
+    },
 };
 use doorstep_embedded::Runtime;
 use serde_json::json;
 
-use super::{deliveries, listen};
-use crate::{context::Context, output};
+use crate::{
+    context::{Context, Session},
+    output, server, tables,
+};
 
 const CONFIG: &str = r#"
 x-quick: &quick {max_attempts: 3, backoff: fixed, base_ms: 1000, jitter: 0}
@@ -54,8 +65,7 @@ const STORY: [[&str; 4]; 4] = [
 const PATIENCE: Duration = Duration::from_secs(60);
 
 struct Demo {
-    engine: Arc<Engine>,
-    json: bool,
+    session: Session,
     started: Instant,
     requests: Mutex<HashMap<String, u32>>,
     mended: AtomicBool,
@@ -65,74 +75,69 @@ pub async fn run(context: &Context) -> Result<()> {
     ensure!(context.global.stack.is_none(), "the demo runs the embedded runtime, so it takes no --stack");
     // The demo's channels never go into a data directory by default. With --data-dir they stay, to be explored.
     let scratch = tempfile::tempdir()?;
-    let runtime = Runtime::open(
-        context.global.data_dir.as_deref().unwrap_or(scratch.path()),
-        &|_| None,
-        context.middleware.clone(),
-    )
-    .await?;
-    ensure!(
-        runtime.engine.channels(None).await?.is_empty(),
-        "the demo needs an empty data directory, and this one has channels"
-    );
-    let (engine, json, started) = (runtime.engine.clone(), context.json(), Instant::now());
-    let demo = Arc::new(Demo { engine, json, started, requests: Mutex::default(), mended: AtomicBool::new(false) });
+    let directory = context.global.data_dir.as_deref().unwrap_or(scratch.path());
+    let runtime = Runtime::open(directory, &|_| None, context.middleware.clone()).await?;
+    let session = Session { who: context.operator(), instance: runtime.engine.clone(), out: context.out };
+    let is_empty = channels::list(&session.who, &session.instance, None, 1).await?.is_empty();
+    ensure!(is_empty, "the demo needs an empty data directory, and this one has channels");
+    let demo = Arc::new(Demo { session, started: Instant::now(), requests: Mutex::default(), mended: false.into() });
 
-    let listener = listen::bind("0").await?;
+    let listener = server::bind("0").await?;
     let url = format!("http://{}", listener.local_addr()?);
-    tokio::spawn(
-        axum::serve(listener, Router::new().route("/{channel}", post(receive)).with_state(demo.clone())).into_future(),
-    );
+    let router = Router::new().route("/{channel}", post(receive)).with_state(demo.clone());
+    tokio::spawn(axum::serve(listener, router).into_future());
     let mut told = Ok(());
     runtime.run(async { told = demo.tell(&url).await }).await;
     told
 }
 
 impl Demo {
-    fn say(&self, text: impl std::fmt::Display) -> Result<()> {
-        if self.json { Ok(()) } else { output::line(text) }
-    }
-
     fn show(&self, view: View, records: &[Summary]) -> Result<()> {
-        if self.json { Ok(()) } else { deliveries::table(view, records) }
+        if self.session.out.json { Ok(()) } else { tables::deliveries(view, records) }
     }
 
     async fn tell(&self, url: &str) -> Result<()> {
-        let engine = &self.engine;
-        engine.apply(&engine.plan(&Config::parse(CONFIG, None, &|_| Some(url.into()))?, false).await?).await?;
-        self.say("1. Four messages go on the intake queue, each for its own channel.\n")?;
-        let mut messages = Vec::new();
+        let Session { who, instance, out } = &self.session;
+        let file = Config::parse(CONFIG, None, &|_| Some(url.into()))?;
+        config::apply(who, instance, &config::plan(who, instance, &file, Planning::default()).await?).await?;
+        out.tell("1. Four messages go on the intake queue, each for its own channel.\n")?;
+        let (publisher, mut messages) = (Publisher::new(who, instance, None).await?, Vec::new());
         for [id, channel, text, expect] in STORY {
-            self.say(format!("   {id} -> {channel:<9} {expect}"))?;
+            out.tell(format!("   {id} -> {channel:<9} {expect}"))?;
             let body = json!({"id": id, "channel": channel, "activity": {"type": "order.paid", "text": text}});
-            messages.push(engine.prepare(&body.to_string(), PublishAs::default())?);
+            messages.push(publisher.prepare(&body.to_string(), None, &Attributes::default()).await?);
         }
-        self.say(format!(
-            "\n2. The receiver at {url} sees these requests. Retries wait in a queue, one second here.\n"
-        ))?;
-        engine.publish(&messages).await.into_iter().collect::<Result<(), _>>()?;
+        let retries = "Retries wait in a queue, one second here.";
+        out.tell(format!("\n2. The receiver at {url} sees these requests. {retries}\n"))?;
+        publisher.publish(&messages).await.into_iter().collect::<Result<(), _>>()?;
         let ended = self.until_all_end().await?;
-        self.say("\n3. Every delivery has ended, sent or failed.        $ doorstep deliveries list\n")?;
+        out.tell("\n3. Every delivery has ended, sent or failed.        $ doorstep deliveries list\n")?;
         self.show(View::Deliveries, &ended)?;
 
-        self.say("\n4. The dead letters say why, and keep the activity.  $ doorstep dead list\n")?;
+        out.tell("\n4. The dead letters say why, and keep the activity.  $ doorstep dead list\n")?;
         self.show(View::DeadLetters, &self.list(View::DeadLetters).await?)?;
 
-        self.say(
+        out.tell(
             "\n5. The endpoint is back, so its dead letter is replayed.  $ doorstep dead replay --all --channel down\n",
         )?;
         self.mended.store(true, Ordering::Relaxed);
-        let down = Filter { channel: Some("down".into()), ..Filter::default() };
-        engine.bulk(Remedy::Replay { by: "the demo".into() }, &down, None).await?.step(STORY.len()).await?;
+        let filter = TypedFilter { channel: Some("down".into()), ..TypedFilter::default() };
+        let request = BulkRequest { filter, ..BulkRequest::default() };
+        let down = actions::preview(who, instance, Action::Replay, &request, STORY.len(), |_| {}).await?;
+        let mut job = Attended::new(who, instance, actions::start(who, instance, down, true).await?).await?;
+        job.bulk.step(STORY.len()).await?;
+        job.end(true).await?;
         let ended = self.until_all_end().await?;
-        self.say("")?;
+        out.tell("")?;
         self.show(View::Deliveries, &ended)?;
-        self.say("\nNext: `doorstep init` writes a configuration of your own, and `doorstep dev` runs it.")?;
-        ended.iter().filter(|_| self.json).try_for_each(output::json)
+        out.tell("\nNext: `doorstep init` writes a configuration of your own, and `doorstep dev` runs it.")?;
+        ended.iter().filter(|_| out.json).try_for_each(output::json)
     }
 
     async fn list(&self, view: View) -> Result<Vec<Summary>> {
-        let mut records = self.engine.list(view, &Filter::default(), None).await?.take(STORY.len()).await?;
+        let (Session { who, instance, .. }, all) = (&self.session, Filter::default());
+        let mut listing = deliveries::list(who, instance, view, &all, Direction::NewestFirst, None).await?;
+        let mut records = listing.take(STORY.len()).await?;
         records.sort_by(|a, b| a.message_id.cmp(&b.message_id));
         Ok(records)
     }
@@ -140,9 +145,8 @@ impl Demo {
     async fn until_all_end(&self) -> Result<Vec<Summary>> {
         loop {
             let records = self.list(View::Deliveries).await?;
-            if records.len() == STORY.len()
-                && records.iter().all(|record| matches!(record.status, Status::Sent | Status::Failed))
-            {
+            let ended = records.iter().filter(|record| matches!(record.status, Status::Sent | Status::Failed));
+            if ended.count() == STORY.len() {
                 return Ok(records);
             }
             ensure!(self.started.elapsed() < PATIENCE, "the deliveries did not end within {} s", PATIENCE.as_secs());
@@ -151,19 +155,13 @@ impl Demo {
     }
 }
 
-async fn receive(
-    State(demo): State<Arc<Demo>>,
-    Path(channel): Path<String>,
-    headers: HeaderMap,
-    body: String,
-) -> StatusCode {
-    let stored = demo.engine.channel_with_secrets(&ChannelKey::new(doorstep_core::ids::DEFAULT_TENANT, &channel)).await;
-    let secret = stored.ok().and_then(|channel| channel.secret);
+async fn receive(demo: State<Arc<Demo>>, Path(channel): Path<String>, headers: HeaderMap, body: String) -> StatusCode {
+    let Session { who, instance, out } = &demo.session;
+    let secret = channels::verifying_secret(who, instance, &channel).await.ok().flatten();
     let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
     let (id, timestamp, signature) = (header("webhook-id"), header("webhook-timestamp"), header("webhook-signature"));
-    let verify =
-        |secret: Secret| signing::verify(secret.expose(), id, timestamp, body.as_bytes(), signature, demo.engine.now());
-    if secret.is_none_or(|secret| verify(secret).is_err()) {
+    let verify = |secret: &str| signing::verify(secret, id, timestamp, body.as_bytes(), signature, instance.now());
+    if secret.is_none_or(|secret| verify(secret.expose()).is_err()) {
         return StatusCode::UNAUTHORIZED;
     }
     let mut requests = demo.requests.lock().unwrap_or_else(PoisonError::into_inner);
@@ -173,11 +171,7 @@ async fn receive(
         "down" if !demo.mended.load(Ordering::Relaxed) => StatusCode::SERVICE_UNAVAILABLE,
         _ => StatusCode::OK,
     };
-    let seconds = demo.started.elapsed().as_secs_f64();
-    demo.say(format!(
-        "   {seconds:4.1}s  {channel:<8} request {number}  signature verified  {}  {body}",
-        status.as_u16()
-    ))
-    .ok();
+    let (seconds, code) = (demo.started.elapsed().as_secs_f64(), status.as_u16());
+    out.tell(format!("   {seconds:4.1}s  {channel:<8} request {number}  signature verified  {code}  {body}")).ok();
     status
 }

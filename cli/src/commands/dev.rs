@@ -2,19 +2,18 @@
 
 use anyhow::Result;
 use axum::{http::header, routing::get};
-use doorstep_core::admin;
-use futures_util::{FutureExt, future::select_all};
+use doorstep_core::admin::portal;
+use futures_util::{FutureExt, TryFutureExt, future::select_all};
 use serde_json::json;
-use tokio::net::TcpListener;
 use tracing_subscriber::{fmt, layer::SubscriberExt, util::SubscriberInitExt};
 
-use super::{console, listen};
+use super::console;
 use crate::{
-    context::{Context, environment, interrupted},
-    output, server, sqs_server,
+    context::Context,
+    process::{environment, interrupted},
+    server::{self, USUAL_ADDRESS, bind},
+    sqs_server,
 };
-
-pub const USUAL_ADDRESS: &str = "127.0.0.1:4100";
 
 #[derive(clap::Args)]
 #[command(after_help = "With --json it prints the functions' own log and metric lines.")]
@@ -27,17 +26,8 @@ pub struct Args {
     sqs: Option<String>,
 }
 
-fn link_origin(listener: &TcpListener) -> Result<String> {
-    let address = listener.local_addr()?;
-    Ok(if address.ip().is_unspecified() {
-        format!("http://localhost:{}", address.port())
-    } else {
-        format!("http://{address}")
-    })
-}
-
 pub async fn run(context: &Context, args: Args) -> Result<()> {
-    let json = context.json();
+    let json = context.out.json;
     let variables =
         |name: &str| if json && name == "DOORSTEP_METRICS" { Some("stdout".into()) } else { environment(name) };
     let runtime = context.runtime(&variables).await?;
@@ -48,22 +38,22 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         logs.with(doorstep_aws::logs::filter(&variables)?).try_init()?;
     }
     let listener = match &args.listen {
-        Some(address) => listen::bind(address).await?,
-        None => match TcpListener::bind(USUAL_ADDRESS).await {
-            Ok(listener) => listener,
-            Err(_) => listen::bind("0").await?,
-        },
+        Some(address) => bind(address).await?,
+        None => bind(USUAL_ADDRESS).or_else(|_| bind("0")).await?,
     };
-    let (url, stop) = (format!("http://{}", listener.local_addr()?), interrupted()?);
-    admin::note_portal_origin(&runtime.engine, &link_origin(&listener)?).await.ok();
+    let (address, stop) = (listener.local_addr()?, interrupted()?);
+    let url = format!("http://{address}");
+    let origin =
+        if address.ip().is_unspecified() { format!("http://localhost:{}", address.port()) } else { url.clone() };
+    portal::note_origin(&runtime.engine, &origin).await.ok();
     let (router, link) = console::mount(context, runtime.engine.clone(), &listener).await?;
-    let (engine, metrics) = (runtime.engine.clone(), runtime.metrics.clone());
-    let scrape = async move || ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], metrics.text(&engine).await);
+    let (instance, metrics) = (runtime.engine.clone(), runtime.metrics.clone());
+    let scrape = async move || ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], metrics.text(&instance).await);
     let router = router.route("/metrics", get(scrape));
     let mut ready = json!({"event": "ready", "url": url, "data_dir": context.data_dir(), "sign_in": link});
     let (mut servers, mut sqs_line) = (vec![server::serve(listener, router).boxed()], String::new());
     if let Some(address) = &args.sqs {
-        let listener = listen::bind(address).await?;
+        let listener = bind(address).await?;
         if !listener.local_addr()?.ip().is_loopback() {
             eprintln!("warning: --sqs checks no credentials, so whoever can reach {address} can publish as any tenant");
         }
@@ -74,20 +64,13 @@ pub async fn run(context: &Context, args: Args) -> Result<()> {
         ready["ordered_queue_url"] = front.queue_url("ordered.fifo").into();
         servers.push(server::serve(listener, sqs_server::router(front)).boxed());
     }
-    if json {
-        output::json(&ready)?;
-    } else {
-        let ready = format!("Doorstep is ready on {url}, with its data in {}", context.data_dir().display());
-        output::line(format!("{ready}\nThis link signs you in to the console, once: {link}{sqs_line}"))?;
-    }
+    let text = format!("Doorstep is ready on {url}, with its data in {}", context.data_dir().display());
+    context.out.say(&ready, format!("{text}\nThis link signs you in to the console, once: {link}{sqs_line}"))?;
     let shutdown = async {
         stop.await;
         eprintln!("Finishing the requests under way. Interrupt again to stop at once; nothing is lost either way.");
         if let Ok(again) = interrupted() {
-            tokio::spawn(async {
-                again.await;
-                std::process::exit(130);
-            });
+            tokio::spawn(again.map(|()| std::process::exit(130)));
         }
     };
     tokio::select! {

@@ -1,10 +1,16 @@
 //! `doorstep event-types`.
 
 use anyhow::Result;
-use doorstep_core::{admin, domain::event_type::EventType, text::one_line};
+use doorstep_core::{
+    admin::event_types,
+    domain::{event_type::EventType, text::one_line},
+};
 use serde_json::json;
 
-use crate::{context::Context, output};
+use crate::{
+    context::Session,
+    output::{self, row},
+};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -14,11 +20,16 @@ pub enum Command {
     Show { name: String },
 }
 
-pub async fn run(context: &Context, command: Command) -> Result<()> {
-    let engine = &context.engine().await?;
+pub async fn run(Session { who, instance, out }: &Session, command: Command) -> Result<()> {
     match command {
-        Command::List => list(context, admin::event_types(engine).await?.iter().map(EventType::as_written).collect()),
-        Command::Show { name } => show(context, admin::event_type(engine, &name).await?.as_written()),
+        Command::List => {
+            let all = Vec::from_iter(event_types::list(who, instance).await?.iter().map(EventType::as_written));
+            let none =
+                "There are no event types. They are optional, and `event_types` in a file for `apply` makes them.";
+            let row = |it: &EventType| row![it.name, marks(it), one_line(&it.description, 100)];
+            out.list(&all, none, ["NAME", "NOTES", "DESCRIPTION"], row)
+        }
+        Command::Show { name } => out.show(event_types::get(who, instance, &name).await?.as_written(), show),
     }
 }
 
@@ -32,26 +43,8 @@ fn marks(entry: &EventType) -> String {
     Vec::from_iter(all.into_iter().filter(|(_, has)| *has).map(|(word, _)| word)).join(", ")
 }
 
-fn list(context: &Context, catalog: Vec<EventType>) -> Result<()> {
-    if context.json() {
-        return catalog.iter().try_for_each(output::json);
-    }
-    if catalog.is_empty() {
-        return output::line(
-            "There are no event types. They are optional, and `event_types` in a file for `apply` makes them.",
-        );
-    }
-    let row = |entry: &EventType| {
-        [entry.name.clone(), output::or_dash(Some(marks(entry))), one_line(&entry.description, 100)]
-    };
-    output::table(["NAME", "NOTES", "DESCRIPTION"], catalog.iter().map(row))
-}
-
-fn show(context: &Context, entry: EventType) -> Result<()> {
-    if context.json() {
-        return output::json(&entry);
-    }
-    let notes = Some(marks(&entry)).filter(|marks| !marks.is_empty());
+fn show(entry: EventType) -> Result<()> {
+    let notes = Some(marks(&entry));
     output::fields([
         ("name", Some(entry.name)),
         ("description", Some(entry.description)),

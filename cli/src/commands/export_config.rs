@@ -3,10 +3,10 @@
 use std::{fs::File, io::Write, os::unix::fs::OpenOptionsExt, path::PathBuf};
 
 use anyhow::{Context as _, Result};
-use doorstep_core::admin::{self, ExportedConfig};
+use doorstep_core::admin::config::{self, ExportedConfig};
 
 use crate::{
-    context::Context,
+    context::Session,
     output::{self, count},
 };
 
@@ -23,23 +23,18 @@ pub struct Args {
     secrets: Option<PathBuf>,
 }
 
-pub async fn run(context: &Context, Args { owner, secrets: path }: Args) -> Result<()> {
-    let engine = context.engine().await?;
-    let ExportedConfig { file, secrets } = admin::export_config(&engine, context.scope(), owner.as_deref()).await?;
+pub async fn run(Session { who, instance, out }: &Session, Args { owner, secrets: path }: Args) -> Result<()> {
+    let ExportedConfig { file, secrets } = config::export(who, instance, owner.as_deref(), path.is_some()).await?;
     if let Some(path) = path {
-        admin::note_exported_secrets(&engine, context.scope()).await?;
-        let quoted = |value: &str| format!("'{}'", value.replace('\'', r"'\''"));
-        let lines: String =
-            secrets.iter().map(|(name, value)| format!("export {name}={}\n", quoted(value.expose()))).collect();
+        let values = secrets.iter().filter_map(|(name, value)| Some((name, value.as_ref()?.expose())));
+        let lines = String::from_iter(
+            values.map(|(name, value)| format!("export {name}='{}'\n", value.replace('\'', r"'\''"))),
+        );
         let created = File::options().write(true).create_new(true).mode(0o600).open(&path);
         let written = created.and_then(|mut new| new.write_all(lines.as_bytes()));
         written.with_context(|| format!("could not write {}", path.display()))?;
     } else if !secrets.is_empty() {
         eprintln!("The file names {}. --secrets FILE writes their values.", count(secrets.len() as u64, "variable"));
     }
-    if context.json() {
-        output::json(&file)
-    } else {
-        output::line(serde_saphyr::to_string(&file)?.strip_suffix('\n').unwrap_or_default())
-    }
+    out.show(file, |file| output::line(serde_saphyr::to_string(&file)?.strip_suffix('\n').unwrap_or_default()))
 }

@@ -1,33 +1,35 @@
-//! `doorstep deliveries export`.
+//! `doorstep deliveries export`, which is for a receiver, and `doorstep dead export`, which is for `publish`.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use doorstep_core::{
-    Engine,
-    admin::{self, Exported, View, Walk},
+    Error,
+    admin::{
+        actions,
+        deliveries::{self, Exported},
+    },
+    domain::{
+        ids::DEFAULT_TENANT,
+        limits,
+        message::{Attributes, Message, When},
+    },
+    flow::Action,
+    store::listing::{Direction, View},
 };
 use futures_util::future::try_join_all;
 
-use super::export::AT_ONCE;
 use crate::{
-    context::Context,
+    context::Session,
     filters::Filters,
     output,
     sheet::{Format, Sheet},
 };
 
-const COLUMNS: [&str; 11] = [
-    "id",
-    "message_id",
-    "tenant",
-    "channel",
-    "status",
-    "reason",
-    "last_error",
-    "created_at",
-    "activity",
-    "withheld",
-    "event_type",
-];
+/// Activities read at once. Each can be 1 MiB.
+const AT_ONCE: usize = 32;
+const DELIVERY_COLUMNS: &str =
+    "id,message_id,tenant,channel,status,reason,last_error,created_at,activity,withheld,event_type";
+const DEAD_COLUMNS: &str =
+    "id,message_id,tenant,channel,reason,attempts,replays,last_error,created_at,failed_at,activity,event_type";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,41 +39,71 @@ pub struct Args {
     filters: Filters,
 }
 
-pub async fn run(context: &Context, engine: &Engine, Args { format, filters }: Args) -> Result<()> {
-    let ((filter, walk), scope) = (filters.parse_for_walk(context, engine)?, context.scope());
-    let walk = Walk { oldest_first: true, ..walk };
-    let mut listing = admin::list_with(engine, scope, View::Deliveries, &filter, &walk, None).await?;
-    let (mut sheet, mut count, mut withheld) = (Sheet::start(format, COLUMNS)?, 0, 0);
+pub async fn for_a_receiver(Session { who, instance, .. }: &Session, Args { format, filters }: Args) -> Result<()> {
+    let filter = deliveries::filter(who, instance, &filters.typed()?).await?;
+    let mut listing = deliveries::list(who, instance, View::Deliveries, &filter, Direction::OldestFirst, None).await?;
+    let (sheet, mut count, mut withheld) = (Sheet::start(format, DELIVERY_COLUMNS)?, 0, 0);
     while let Some(page) = Some(listing.take(AT_ONCE).await?).filter(|page| !page.is_empty()) {
-        let exports = page.into_iter().map(|listed| admin::export_delivery(engine, scope, listed));
+        let exports = page.into_iter().map(|listed| deliveries::export(who, instance, listed));
         for exported in try_join_all(exports).await?.into_iter().flatten() {
             (count, withheld) = (count + 1, withheld + u64::from(exported.activity.is_none()));
-            match &mut sheet {
-                Some(sheet) => sheet.row(row(exported))?,
+            let Exported { summary, activity, withheld } = &exported;
+            match &sheet {
+                Some(sheet) => sheet.row(summary, activity.as_deref().map(|raw| raw.get()), withheld.as_deref())?,
                 None => output::json(&exported)?,
             }
         }
     }
     if count == 0 {
-        eprintln!("No deliveries match. {}", admin::WITHOUT_A_RECORD);
+        eprintln!("No deliveries match. {}", deliveries::WITHOUT_A_RECORD);
     } else if withheld > 0 {
         eprintln!("warning: {withheld} of {count} have no activity; `withheld` says why");
     }
-    Ok(sheet.map_or(Ok(()), Sheet::finish)?)
+    Ok(())
 }
 
-fn row(Exported { summary, activity, withheld }: Exported) -> [String; COLUMNS.len()] {
-    [
-        summary.id.0,
-        summary.message_id,
-        summary.tenant,
-        summary.channel,
-        summary.status.to_string(),
-        summary.reason.map(|reason| reason.to_string()).unwrap_or_default(),
-        summary.last_error.unwrap_or_default(),
-        summary.created_at.to_string(),
-        activity.map(|raw| raw.get().into()).unwrap_or_default(),
-        withheld.unwrap_or_default(),
-        summary.event_type.unwrap_or_default(),
-    ]
+pub async fn dead_letters(Session { who, instance, .. }: &Session, args: Args, new_ids: bool) -> Result<()> {
+    ensure!(args.format == Format::Jsonl || !new_ids, "--new-ids goes with JSON Lines, not with CSV");
+    let filter = &deliveries::filter(who, instance, &args.filters.typed()?).await?;
+    let mut listing = deliveries::list(who, instance, View::DeadLetters, filter, Direction::NewestFirst, None).await?;
+    let (sheet, mut withdrawn, mut empty) = (Sheet::start(args.format, DEAD_COLUMNS)?, 0, 0);
+    let read = async |id| match deliveries::show(who, instance, &id).await {
+        Err(Error::NotFound(_)) => Ok(None),
+        shown => shown.map(Some),
+    };
+    while let Some(page) = Some(listing.take(AT_ONCE).await?).filter(|page| !page.is_empty()) {
+        for shown in try_join_all(page.into_iter().map(|dead| read(dead.id))).await?.into_iter().flatten() {
+            let id = &shown.summary.id;
+            if let Some(sheet) = &sheet {
+                // A malformed body is shown as a JSON string, and exported as itself.
+                let text = shown.activity.map(|raw| serde_json::from_str(raw.get()).unwrap_or(raw.get().to_string()));
+                sheet.row(&shown.summary, text.as_deref(), None)?;
+            } else if shown.withdrawn && actions::leaves_out(who, instance, Action::Replay, filter, id).await? {
+                // Publishing a line sends it, so the lines are those that a replay with the same filter would take.
+                withdrawn += 1;
+            } else if let Some(mut message) = shown.to_message(!new_ids) {
+                message.id.get_or_insert_with(|| instance.mint_message_id());
+                output::json_text(&body(message, &shown.attributes, &shown.further_keys(instance.now())))?;
+            } else {
+                empty += 1;
+            }
+        }
+    }
+    if withdrawn > 0 {
+        eprintln!("warning: left out {withdrawn} that are cancelled, in conflict or expired; --reason takes those");
+    }
+    if empty > 0 {
+        eprintln!("warning: left out {empty} that are malformed or have no activity; --format csv includes them");
+    }
+    Ok(())
+}
+
+fn body(message: Message, attributes: &Attributes, when: &When) -> String {
+    let body = message.to_body(attributes, when);
+    if body.len() <= limits::MESSAGE_BYTES {
+        return body;
+    }
+    // A message at the size limit fits again only as it was published, with no attributes or default tenant.
+    let tenant = message.tenant.filter(|tenant| tenant != DEFAULT_TENANT);
+    Message { tenant, ..message }.to_body(&Attributes::default(), when)
 }

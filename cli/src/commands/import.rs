@@ -3,15 +3,19 @@
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
-use doorstep_core::{error::with_causes, settings::variable, text::one_line};
-use doorstep_web::svix::import::{Action, Imported, Importer};
+use doorstep_core::{
+    admin::config::ChangeKind::{self, Create, Unchanged, Update},
+    domain::{error::with_causes, settings::variable, text::one_line},
+};
+use doorstep_web::svix::import::{Imported, Importer};
 use indicatif::ProgressBar;
 use reqwest::{StatusCode, Url, header::RETRY_AFTER};
 use serde_json::{Value, json};
 
 use crate::{
-    context::{Context, environment},
-    output,
+    context::{Context, Session},
+    output::{self, Printer},
+    process::environment,
 };
 
 const TOKEN_VARIABLE: &str = "SVIX_AUTH_TOKEN";
@@ -46,29 +50,21 @@ struct Server {
 impl Server {
     async fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Value> {
         let mut url = self.base.clone();
-        url.path_segments_mut()
-            .ok()
-            .context("--url must begin with http:// or https://")?
-            .pop_if_empty()
-            .extend(["api", "v1"])
-            .extend(path);
+        let segments = url.path_segments_mut().ok().context("--url must begin with http:// or https://");
+        segments?.pop_if_empty().extend(["api", "v1"]).extend(path);
         url.query_pairs_mut().extend_pairs(query);
         let asked = format!("GET {}", url.path());
         for tried in 1.. {
             let sent = self.client.get(url.clone()).bearer_auth(&self.token).send().await;
-            let response = sent
-                .map_err(reqwest::Error::without_url)
-                .with_context(|| format!("could not reach the server for {asked}"))?;
-            let (status, wait) = (
-                response.status(),
-                response.headers().get(RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok()),
-            );
+            let unreachable = || format!("could not reach the server for {asked}");
+            let response = sent.map_err(reqwest::Error::without_url).with_context(unreachable)?;
+            let wait = response.headers().get(RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok());
+            let status = response.status();
             match status {
                 _ if status.is_success() => {
                     let body = response.bytes().await.map_err(reqwest::Error::without_url)?;
-                    return serde_json::from_slice(&body)
-                        .ok()
-                        .with_context(|| format!("the answer to {asked} is not JSON: is --url a Svix server?"));
+                    let other = || format!("the answer to {asked} is not JSON: is --url a Svix server?");
+                    return serde_json::from_slice(&body).ok().with_context(other);
                 }
                 _ if tried < TRIES && (status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error()) => {
                     tokio::time::sleep(Duration::from_secs(wait.unwrap_or(tried).min(60))).await
@@ -86,11 +82,8 @@ impl Server {
             let place = [("limit", "250")].into_iter().chain(iterator.as_deref().map(|after| ("iterator", after)));
             let mut page = self.get(path, &Vec::from_iter(query.iter().copied().chain(place))).await?;
             let next = page["iterator"].as_str().map(String::from).filter(|_| page["done"] != true);
-            all.append(
-                page.get_mut("data")
-                    .and_then(Value::as_array_mut)
-                    .context("a list has no `data`: is --url a Svix server?")?,
-            );
+            let data = page.get_mut("data").and_then(Value::as_array_mut);
+            all.append(data.context("a list has no `data`: is --url a Svix server?")?);
             ensure!(next.is_none() || next != iterator, "the server gave the same page twice");
             let Some(next) = next else { return Ok(all) };
             iterator = Some(next);
@@ -99,14 +92,14 @@ impl Server {
 }
 
 /// Prints each result, and counts them.
-struct Report<'a> {
-    context: &'a Context,
+struct Report {
+    out: Printer,
     bar: ProgressBar,
-    actions: Vec<Action>,
+    actions: Vec<ChangeKind>,
     refused: u64,
 }
 
-impl Report<'_> {
+impl Report {
     /// False if it was refused. A failure of our own tables ends the import.
     fn add(&mut self, kind: &str, name: &str, result: doorstep_core::Result<Imported>) -> Result<bool> {
         let name = one_line(name, 200);
@@ -124,13 +117,11 @@ impl Report<'_> {
         self.actions.push(action);
         self.bar.suspend(|| {
             left_out.iter().for_each(|what| eprintln!("warning: {kind} {name}: left out {}", output::plain(what)));
+            let line = json!({"kind": kind, "id": name, "action": action, "left_out": left_out});
             match action {
-                _ if self.context.json() => {
-                    output::json(&json!({"kind": kind, "id": name, "action": action.to_string(), "left_out": left_out}))
-                }
-                Action::Create => output::line(format!("+ {kind} {name}")),
-                Action::Update => output::line(format!("~ {kind} {name}")),
-                Action::Unchanged => Ok(()),
+                Unchanged if !self.out.json => Ok(()),
+                Create => self.out.say(&line, format!("+ {kind} {name}")),
+                _ => self.out.say(&line, format!("~ {kind} {name}")),
             }
         })?;
         Ok(true)
@@ -138,19 +129,19 @@ impl Report<'_> {
 }
 
 pub async fn run(context: &Context, Command::Svix { url, token, dry_run }: Command) -> Result<()> {
-    ensure!(context.tenant().is_none(), "each application becomes a tenant, so give no --tenant");
-    let token = token
-        .or_else(|| variable(&environment, TOKEN_VARIABLE))
-        .with_context(|| format!("set {TOKEN_VARIABLE}, or give --token"))?;
+    ensure!(context.global.tenant.is_none(), "each application becomes a tenant, so give no --tenant");
+    let token = token.or_else(|| variable(&environment, TOKEN_VARIABLE));
+    let token = token.with_context(|| format!("set {TOKEN_VARIABLE}, or give --token"))?;
     #[allow(deprecated, reason = "ring is the provider that Doorstep is built with")]
     rustls::crypto::ring::default_provider().install_default().ok();
     let server =
         Server { client: reqwest::Client::builder().timeout(TIMEOUT).build()?, base: url, token: token.trim().into() };
     let types = server.list(&["event-type"], &[("include_archived", "true"), ("with_content", "true")]).await?;
-    let (apps, engine) = (server.list(&["app"], &[]).await?, &context.engine_to_set_up().await?);
+    let apps = server.list(&["app"], &[]).await?;
+    let Session { who, instance, out } = &context.session(context.instance_to_set_up().await?).await?;
     let bar = output::progress(Some(apps.len() as u64), "{wide_bar} {human_pos}/{human_len} applications  {eta} left")?;
     let (importer, mut report) =
-        (Importer { engine, dry_run }, Report { context, bar, actions: Vec::new(), refused: 0 });
+        (Importer { who, instance, dry_run }, Report { out: *out, bar, actions: Vec::new(), refused: 0 });
     let text = |answer: &Value, key: &str| answer[key].as_str().unwrap_or_default().to_string();
     for entry in &types {
         report.add("event type", &text(entry, "name"), importer.event_type(entry).await)?;
@@ -162,27 +153,20 @@ pub async fn run(context: &Context, Command::Svix { url, token, dry_run }: Comma
                 let id = &text(&endpoint, "id");
                 let part = async |part| server.get(&["app", tenant, "endpoint", id, part], &[]).await;
                 let (secret, headers) = tokio::try_join!(part("secret"), part("headers"))?;
-                report.add(
-                    "endpoint",
-                    &format!("{tenant}/{id}"),
-                    importer.endpoint(tenant, &endpoint, &secret, &headers).await,
-                )?;
+                let imported = importer.endpoint(tenant, &endpoint, &secret, &headers).await;
+                report.add("endpoint", &format!("{tenant}/{id}"), imported)?;
             }
         }
         report.bar.inc(1);
     }
     report.bar.finish_and_clear();
-    let [created, updated, unchanged] = [Action::Create, Action::Update, Action::Unchanged]
-        .map(|one| report.actions.iter().filter(|action| **action == one).count());
-    match dry_run {
-        _ if context.json() => {}
-        true => output::line(format!("Dry run: {created} to create, {updated} to update, {unchanged} unchanged."))?,
-        false => output::line(format!("{created} created, {updated} updated, {unchanged} unchanged."))?,
-    }
-    ensure!(
-        report.refused == 0,
-        "{} could not be imported; mend the causes, and run the command again",
-        report.refused
-    );
+    let [created, updated, unchanged] =
+        [Create, Update, Unchanged].map(|one| report.actions.iter().filter(|action| **action == one).count());
+    out.tell(match dry_run {
+        true => format!("Dry run: {created} to create, {updated} to update, {unchanged} unchanged."),
+        false => format!("{created} created, {updated} updated, {unchanged} unchanged."),
+    })?;
+    let refused = report.refused;
+    ensure!(refused == 0, "{refused} could not be imported; fix the causes, and run the command again");
     Ok(())
 }

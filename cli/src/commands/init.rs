@@ -4,7 +4,7 @@ use std::{fs::File, io::Write, path::PathBuf};
 
 use anyhow::{Context, Result};
 use doorstep_aws::SystemClock;
-use doorstep_core::ports::Clock;
+use doorstep_core::store::ports::Clock;
 
 use crate::output;
 

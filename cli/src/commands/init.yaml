@@ -1,6 +1,6 @@
 # Doorstep's configuration. `doorstep apply doorstep.yaml --dry-run` shows what applying it would change.
 
-# With an owner, `apply --prune` deletes only what this file has applied, and nothing that the API or another file made.
+# `apply --prune` deletes only what this owner has applied, and nothing that the API or another file made.
 owner: doorstep
 
 channels:

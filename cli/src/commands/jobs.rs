@@ -1,12 +1,9 @@
 //! `doorstep jobs`.
 
 use anyhow::Result;
-use doorstep_core::admin::{self, Job, JobView};
+use doorstep_core::admin::jobs;
 
-use crate::{
-    context::Context,
-    output::{self, or_dash},
-};
+use crate::{context::Session, tables};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -16,36 +13,9 @@ pub enum Command {
     Cancel { id: String },
 }
 
-pub async fn run(context: &Context, command: Command) -> Result<()> {
-    let engine = &context.engine().await?;
-    let jobs = match command {
-        Command::List => admin::jobs(engine, context.scope()).await?,
-        Command::Cancel { id } => {
-            vec![admin::cancel_job(engine, context.scope(), id.trim(), &context.operator().await).await?]
-        }
-    };
-    print(context, jobs)
-}
-
-pub fn print(context: &Context, jobs: Vec<Job>) -> Result<()> {
-    if context.json() {
-        return jobs.into_iter().try_for_each(|job| output::json(&JobView::from(job)));
+pub async fn run(Session { who, instance, out }: &Session, command: Command) -> Result<()> {
+    match command {
+        Command::List => tables::jobs(*out, &jobs::list(who, instance).await?),
+        Command::Cancel { id } => tables::jobs(*out, &[jobs::cancel(who, instance, id.trim()).await?]),
     }
-    if jobs.is_empty() {
-        return output::line("There are no jobs.");
-    }
-    let row = |job: Job| {
-        let filter = job.filter.typed();
-        let criteria: Vec<_> = filter.pairs().into_iter().map(|(key, value)| format!("{key}={value}")).collect();
-        [
-            job.id.clone(),
-            job.action().into(),
-            job.state().into(),
-            format!("{} of {}", job.tally.done, or_dash(job.expected)),
-            output::time(job.created_at),
-            or_dash(job.started_by),
-            criteria.join(" "),
-        ]
-    };
-    output::table(["ID", "ACTION", "STATE", "DONE", "STARTED", "BY", "FILTER"], jobs.into_iter().map(row))
 }

@@ -1,19 +1,12 @@
 //! `doorstep keys`: keys for the HTTP API and the console.
 
-use anyhow::{Result, anyhow};
-use clap::Subcommand;
-use doorstep_core::{
-    admin::{self, KeyTerms, KeyView},
-    time::{Span, Time},
-};
+use anyhow::Result;
+use doorstep_core::admin::keys::{self, KeyRequest};
 use serde_json::json;
 
-use crate::{
-    context::Context,
-    output::{self, or_dash},
-};
+use crate::{context::Session, filters::ahead, output::row};
 
-#[derive(Subcommand)]
+#[derive(clap::Subcommand)]
 pub enum Command {
     /// Make a key and print it, this once. It is for --tenant, or without that for all tenants
     Create {
@@ -32,64 +25,36 @@ pub enum Command {
     },
     /// List the keys' ids, names and rights
     List,
-    /// End a key and its console sessions, at once
+    /// End a key with its console sessions and its portal links, at once
     Revoke {
         /// The key's id, or the key itself
         id: String,
     },
 }
 
-fn expiry(typed: &str, now: Time) -> Result<Time> {
-    let ahead = typed.parse().map(|Span(span)| now + span);
-    ahead.or_else(|_| Time::parse_typed(typed, now)).map_err(|why| anyhow!("--expires: {why}"))
-}
-
-pub async fn run(context: &Context, command: Command) -> Result<()> {
-    let engine = &context.engine().await?;
+pub async fn run(Session { who, instance, out }: &Session, command: Command) -> Result<()> {
     match command {
         Command::Create { name, read_only, admin, expires } => {
-            let expires_at = expires.map(|typed| expiry(&typed, engine.now())).transpose()?;
-            let new = admin::create_key_with(
-                engine,
-                context.scope(),
-                KeyTerms { name: name.as_deref(), read_only, admin, expires_at },
-            )
-            .await?;
-            if context.json() {
-                return output::json(&new);
+            let expires_at = expires.map(|typed| ahead("--expires", &typed, instance.now())).transpose()?;
+            let new =
+                keys::create(who, instance, KeyRequest { name: name.as_deref(), read_only, admin, expires_at }).await?;
+            if !out.json {
+                let whose = who.tenant().map_or("all tenants".into(), |tenant| format!("the tenant `{tenant}`"));
+                // The key is alone on standard output, for `KEY=$(doorstep keys create)`.
+                eprintln!("Made {} for {whose}, {}. It is shown only this once:", new.view.id, new.view.rights());
             }
-            let whose = context.tenant().map_or("all tenants".into(), |tenant| format!("the tenant `{tenant}`"));
-            // The key is alone on standard output, for `KEY=$(doorstep keys create)`.
-            eprintln!("Made {} for {whose}, {}. It is shown only this once:", new.view.id, new.view.rights());
-            output::line(new.key)
+            out.say(&new, &new.key)
         }
         Command::List => {
-            let keys = admin::keys(engine, context.scope()).await?;
-            if context.json() {
-                return keys.iter().try_for_each(output::json);
-            }
-            if keys.is_empty() {
-                return output::line("No keys. `doorstep keys create` makes one.");
-            }
-            let row = |key: &KeyView| {
-                let tenant = key.tenant.clone().unwrap_or_else(|| "(all)".into());
-                [
-                    key.id.clone(),
-                    or_dash(key.name.as_ref()),
-                    tenant,
-                    key.rights().into(),
-                    output::time(key.created_at),
-                    or_dash(key.expires_at.map(output::time)),
-                ]
-            };
-            output::table(["ID", "NAME", "TENANT", "RIGHTS", "CREATED", "EXPIRES"], keys.iter().map(row))
+            let all = keys::list(who, instance, None, usize::MAX).await?;
+            let header = ["ID", "NAME", "TENANT", "RIGHTS", "CREATED", "EXPIRES"];
+            out.list(&all, "No keys. `doorstep keys create` makes one.", header, |it| {
+                row![it.id, it.name, it.tenant.as_deref().unwrap_or("(all)"), it.rights(), it.created_at, it.expires_at]
+            })
         }
         Command::Revoke { id } => {
-            let id = admin::revoke_key(engine, context.scope(), id.trim()).await?;
-            if context.json() {
-                return output::json(&json!({"id": id, "revoked": true}));
-            }
-            output::line(format!("Revoked {id}."))
+            let id = keys::revoke(who, instance, id.trim()).await?;
+            out.say(&json!({"id": id, "revoked": true}), format!("Revoked {id}."))
         }
     }
 }

@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use axum::{
     Router,
     body::Bytes,
@@ -15,11 +15,14 @@ use axum::{
 };
 use doorstep_adapters::signing;
 use doorstep_aws::SystemClock;
-use doorstep_core::{admin, limits, ports::Clock};
+use doorstep_core::{admin::channels, domain::limits, store::ports::Clock};
 use serde_json::json;
-use tokio::net::TcpListener;
 
-use crate::{context::Context, output};
+use crate::{
+    context::Context,
+    output::{self, Cell, Printer},
+    server::bind,
+};
 
 #[derive(clap::Args)]
 #[command(
@@ -47,48 +50,37 @@ pub struct Args {
 }
 
 fn failures(text: &str) -> Result<u32, &'static str> {
-    if text.eq_ignore_ascii_case("always") {
-        Ok(u32::MAX)
-    } else {
-        text.parse().map_err(|_| "give a number, or `always`")
-    }
+    let always = text.eq_ignore_ascii_case("always").then_some(u32::MAX);
+    always.or(text.parse().ok()).ok_or("give a number, or `always`")
 }
 
 struct Receiver {
     args: Args,
-    json: bool,
+    out: Printer,
     /// Failures so far for each `webhook-id`.
     failed: Mutex<HashMap<String, u32>>,
 }
 
-/// A bare port means that port on loopback.
-pub async fn bind(address: &str) -> Result<TcpListener> {
-    let address =
-        address.trim_start_matches(':').parse::<u16>().map_or(address.into(), |port| format!("127.0.0.1:{port}"));
-    TcpListener::bind(&address).await.with_context(|| format!("could not listen on {address}"))
-}
-
 pub async fn run(context: &Context, mut args: Args) -> Result<()> {
     if let Some(id) = &args.channel {
-        let engine = context.engine().await?;
-        let channel =
-            admin::resolved_channel(&engine, context.scope(), &context.channel_key(&engine, id).await?).await?;
-        args.secret = channel.secret.map(|secret| secret.expose().into());
+        let session = context.open().await?;
+        let secret =
+            channels::verifying_secret(&session.who, &session.instance, &session.channel(id).await?.id).await?;
+        args.secret = secret.map(|secret| secret.expose().into());
     }
     let listener = bind(&args.listen).await?;
-    let checks = if args.secret.is_some() {
-        "verifying signatures"
-    } else {
-        "not verifying signatures (--channel or --secret does)"
+    let checks = match args.secret {
+        Some(_) => "verifying signatures",
+        None => "not verifying signatures (--channel or --secret does)",
     };
     eprintln!("The receiver is ready on http://{}, {checks}", listener.local_addr()?);
-    let receiver = Arc::new(Receiver { args, json: context.json(), failed: Mutex::default() });
+    let receiver = Arc::new(Receiver { args, out: context.out, failed: Mutex::default() });
     let router = Router::new().fallback(receive).layer(DefaultBodyLimit::max(2 * limits::TRANSFORMED_BYTES));
     Ok(axum::serve(listener, router.with_state(receiver)).await?)
 }
 
 async fn receive(
-    State(receiver): State<Arc<Receiver>>,
+    receiver: State<Arc<Receiver>>,
     method: Method,
     uri: Uri,
     headers: HeaderMap,
@@ -96,35 +88,26 @@ async fn receive(
 ) -> Response {
     let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
     let (args, id, now) = (&receiver.args, header("webhook-id"), SystemClock.now());
-    let verify = |secret: &String| {
-        signing::verify(secret, id, header("webhook-timestamp"), &body, header("webhook-signature"), now)
-    };
-    let verdict = args.secret.as_ref().map(verify);
+    let (timestamp, signature) = (header("webhook-timestamp"), header("webhook-signature"));
+    let verdict = args.secret.as_ref().map(|secret| signing::verify(secret, id, timestamp, &body, signature, now));
     let (status, answer) = match &verdict {
         Some(Err(why)) => (StatusCode::UNAUTHORIZED, why.as_str()),
         _ if receiver.fails(id) => (args.status, "failing on demand"),
         _ => (StatusCode::OK, "ok"),
     };
     let body = String::from_utf8_lossy(&body);
-    let printed = if receiver.json {
-        let verified = verdict.as_ref().map(Result::is_ok);
-        output::json(
-            &json!({"at": now, "method": method.as_str(), "path": uri.path(), "id": id, "verified": verified, "status": status.as_u16(), "body": body}),
-        )
-    } else {
-        let signature = verdict.as_ref().map_or(String::new(), |verdict| match verdict {
-            Ok(()) => "  signature verified".into(),
-            Err(why) => format!("  BAD SIGNATURE: {why}"),
-        });
-        output::line(output::plain(&format!(
-            "{}  {method} {}  {id}{signature}  -> {status}\n  {body}",
-            output::time(now),
-            uri.path()
-        )))
-    };
+    let (verified, path) = (verdict.as_ref().map(Result::is_ok), uri.path());
+    let signature = verdict.as_ref().map_or(String::new(), |verdict| match verdict {
+        Ok(()) => "  signature verified".into(),
+        Err(why) => format!("  BAD SIGNATURE: {why}"),
+    });
+    let printed = receiver.out.say(
+        &json!({"at": now, "method": method.as_str(), "path": path, "id": id, "verified": verified, "status": status.as_u16(), "body": body}),
+        output::plain(&format!("{}  {method} {path}  {id}{signature}  -> {status}\n  {body}", now.cell())),
+    );
     // A request that nobody saw is not acknowledged.
-    let mut response =
-        (if printed.is_ok() { status } else { StatusCode::INTERNAL_SERVER_ERROR }, answer.to_string()).into_response();
+    let sent = if printed.is_ok() { status } else { StatusCode::INTERNAL_SERVER_ERROR };
+    let mut response = (sent, answer.to_string()).into_response();
     if let Some(seconds) = args.retry_after.filter(|_| status == args.status) {
         response.headers_mut().insert(header::RETRY_AFTER, seconds.into());
     }

@@ -2,12 +2,17 @@
 
 use anyhow::{Context as _, Result, ensure};
 use doorstep_core::{
-    admin::{self, PortalTerms},
-    time::Span,
+    admin::portal::{self, LinkRequest},
+    domain::time::Span,
 };
+use serde_json::json;
 
-use super::dev::USUAL_ADDRESS;
-use crate::{context::Context, output, stack::Stack};
+use crate::{
+    context::{Context, Session},
+    output::{Cell, count},
+    server::USUAL_ADDRESS,
+    stack::Stack,
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  doorstep --tenant acme portal --expires-in 15m")]
@@ -21,21 +26,27 @@ pub struct Args {
     /// Who the link is for; the audit log has what they do under this
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
+    /// Make no link, and end all that the tenant has
+    #[arg(long, conflicts_with_all = ["expires_in", "read_only", "user"])]
+    revoke_all: bool,
 }
 
-pub async fn run(context: &Context, Args { expires_in, read_only, user }: Args) -> Result<()> {
-    let (tenant, engine) = (context.tenant().context("say whose portal with --tenant")?, &context.engine().await?);
+pub async fn run(context: &Context, Args { expires_in, read_only, user, revoke_all }: Args) -> Result<()> {
+    let tenant = context.global.tenant.as_deref().context("say whose portal with --tenant")?;
+    let Session { who, instance, out } = &context.open().await?;
+    if revoke_all {
+        let ended = portal::revoke_all(who, instance, tenant).await? as u64;
+        return out
+            .say(&json!({"tenant": who.tenant(), "revoked": ended}), format!("Revoked {}.", count(ended, "link")));
+    }
     let origin = match &context.global.stack {
         Some(name) => Stack::find(name).await?.value("ApiUrl").to_string(),
-        None => admin::noted_portal_origin(engine).await?.unwrap_or(format!("http://{USUAL_ADDRESS}")),
+        None => portal::noted_origin(instance).await?.unwrap_or(format!("http://{USUAL_ADDRESS}")),
     };
     ensure!(!origin.is_empty(), "the portal is served by the API: deploy the stack with EnableApi=true");
-    let link =
-        admin::portal_link(engine, context.scope(), tenant, PortalTerms { expires_in, read_only, user }, &origin)
-            .await?;
-    if context.json() {
-        return output::json(&link);
+    let link = portal::link(who, instance, tenant, LinkRequest { expires_in, read_only, user }, &origin).await?;
+    if !out.json {
+        eprintln!("Whoever has this link can act for `{tenant}` until {}:", link.expires_at.cell());
     }
-    eprintln!("Whoever has this link can act for `{tenant}` until {}:", output::time(link.expires_at));
-    output::line(link.url)
+    out.say(&link, &link.url)
 }

@@ -1,20 +1,21 @@
 //! `doorstep publish`. It stops at the first message that it cannot publish, and says exactly how far it got.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Result, bail};
 use doorstep_core::{
-    Engine,
-    admin::{self, Prepared, PublishAs},
-    error::with_causes,
-    limits,
+    admin::messages::{Prepared, Publisher},
+    domain::{error::with_causes, limits, message::Attributes},
 };
-use tokio::sync::mpsc;
+use tokio::{
+    runtime::Handle,
+    sync::{Semaphore, mpsc},
+};
 
 use crate::{
     context::Context,
     messages::{Message, Messages},
-    output,
+    output::{self, Printer},
 };
 
 /// Messages, and bytes, that are read ahead and sent together.
@@ -34,43 +35,29 @@ pub struct Args {
     skip: u64,
 }
 
-/// A message's line and number, and the message or what is wrong with it.
-struct Checked {
-    line: u64,
-    number: u64,
-    offset: u64,
-    prepared: Result<Prepared, String>,
-}
-
 pub async fn run(context: &Context, Args { file, skip }: Args) -> Result<()> {
-    let (messages, engine) = (Messages::open(&file)?, context.engine().await?);
+    // It opens no session, since a producer may have no right to the tables in which --tenant would be looked up.
+    let (messages, who, instance) = (Messages::open(&file)?, context.operator(), context.instance().await?);
+    let publisher = Publisher::new(&who, &instance, context.global.tenant.as_deref()).await?;
     let bar = match messages.length {
         Some(_) => output::progress(messages.length, "{wide_bar} {percent}%  {msg}  {eta} left")?,
         None => output::progress(None, "{spinner} {msg}")?,
     };
     // A thread reads ahead, so that what has come through a slow pipe is sent without waiting for more.
     let (sender, mut receiver) = mpsc::channel(CHUNK);
-    let room = std::sync::Arc::new(tokio::sync::Semaphore::new(CHUNK_BYTES));
-    let (checker, tenant, handle) = (engine.clone(), context.global.tenant.clone(), tokio::runtime::Handle::current());
+    let (room, handle) = (Arc::new(Semaphore::new(CHUNK_BYTES)), Handle::current());
     std::thread::spawn(move || {
-        for Message { line, number, offset, body } in
-            messages.filter(|message| message.number > skip || message.body.is_err())
-        {
-            let publish_as = PublishAs { tenant: tenant.as_deref(), id: None };
-            let prepared = body.and_then(|body| checker.prepare(&body, publish_as).map_err(|error| error.to_string()));
-            let held =
-                handle.block_on(room.clone().acquire_many_owned(prepared.as_ref().map_or(0, Prepared::bytes) as u32));
-            if sender.blocking_send((Checked { line, number, offset, prepared }, held)).is_err() {
-                break;
-            }
-        }
+        messages.filter(|message| message.number > skip || message.body.is_err()).try_for_each(|message| {
+            let bytes = message.body.as_ref().map_or(0, String::len) as u32;
+            sender.blocking_send((message, handle.block_on(room.clone().acquire_many_owned(bytes)))).ok()
+        })
     });
 
     let (mut published, mut only, mut chunk) = (0, None, Vec::new());
     while receiver.recv_many(&mut chunk, CHUNK).await > 0 {
-        let (checked, _held): (Vec<_>, Vec<_>) = chunk.drain(..).unzip();
-        bar.set_position(checked.last().map_or(0, |last| last.offset));
-        let sent = send(context, &engine, checked, skip, published).await?;
+        let (read, _held): (Vec<_>, Vec<_>) = chunk.drain(..).unzip();
+        bar.set_position(read.last().map_or(0, |last| last.offset));
+        let sent = send(context.out, &publisher, read, skip, published).await?;
         published += sent.len() as u64;
         only = sent.into_iter().next().filter(|_| published == 1);
         bar.set_message(format!("{published} published"));
@@ -78,30 +65,24 @@ pub async fn run(context: &Context, Args { file, skip }: Args) -> Result<()> {
     drop(bar);
     match only {
         _ if published == 0 && skip == 0 => bail!("there is no message to publish: the input is empty"),
-        _ if context.json() => Ok(()),
+        _ if context.out.json => Ok(()),
         Some(Prepared { id: Some(id), deliveries, .. }) => {
             let deliveries: String = deliveries.iter().take(10).map(|id| format!(" {id}")).collect();
-            output::line(format!(
-                "Published 1 message, {}{}{deliveries}",
-                output::plain(&id),
-                if deliveries.is_empty() { "" } else { ", as" }
-            ))
+            let known_as = if deliveries.is_empty() { "" } else { ", as" };
+            output::line(format!("Published 1 message, {}{known_as}{deliveries}", output::plain(&id)))
         }
         _ => output::line(format!("Published {}.", output::count(published, "message"))),
     }
 }
 
 /// Publishes a chunk up to its first bad message.
-async fn send(
-    context: &Context,
-    engine: &Engine,
-    chunk: Vec<Checked>,
-    skip: u64,
-    before: u64,
-) -> Result<Vec<Prepared>> {
+async fn send(out: Printer, to: &Publisher<'_>, chunk: Vec<Message>, skip: u64, before: u64) -> Result<Vec<Prepared>> {
     let (mut places, mut good, mut bad) = (Vec::new(), Vec::new(), None);
-    for Checked { line, number, prepared, .. } in chunk {
-        match prepared {
+    let prepare = async |body: Result<String, String>| {
+        to.prepare(&body?, None, &Attributes::default()).await.map_err(|error| error.to_string())
+    };
+    for Message { line, number, body, .. } in chunk {
+        match prepare(body).await {
             Ok(prepared) => good.push(prepared),
             Err(why) => {
                 bad = Some((line, number, why));
@@ -110,34 +91,25 @@ async fn send(
         }
         places.push((line, number));
     }
-    let results = admin::publish(engine, &good).await;
-    if context.json() {
-        good.iter()
-            .zip(&results)
-            .filter(|(_, result)| result.is_ok())
-            .try_for_each(|(prepared, _)| output::json(prepared))?;
-    }
-    let failed = results
-        .iter()
-        .zip(&places)
-        .find_map(|(result, &(line, number))| Some((line, number, with_causes(result.as_ref().err()?))));
+    let results = to.publish(&good).await;
+    let mut queued = good.iter().zip(&results).filter(|(_, result)| out.json && result.is_ok());
+    queued.try_for_each(|(prepared, _)| output::json(prepared))?;
+    let mut errors = results.iter().zip(&places).filter_map(|(result, place)| Some((place, result.as_ref().err()?)));
+    let failed = errors.next().map(|(&(line, number), error)| (line, number, with_causes(error)));
     let Some((line, number, why)) = failed.or(bad) else { return Ok(good) };
 
     let (earlier, later): (Vec<_>, Vec<_>) =
         results.iter().zip(&places).filter(|(result, _)| result.is_ok()).partition(|(_, place)| place.1 < number);
     let done = match before + earlier.len() as u64 {
-        _ if number <= skip => "--skip cannot pass a line that cannot be read: mend it or remove it.".into(),
+        _ if number <= skip => "--skip cannot pass a line that cannot be read: fix it or remove it.".into(),
         0 if skip == 0 => "Nothing before it was published.".into(),
-        done => format!(
-            "Published: the {} before it (--skip {} goes on from here).",
-            output::count(done, "message"),
-            number - 1
-        ),
+        done => {
+            let done = output::count(done, "message");
+            format!("Published: the {done} before it (--skip {} goes on from here).", number - 1)
+        }
     };
     let lines: Vec<_> = later.iter().map(|(_, place)| place.0.to_string()).collect();
     let except = if lines.is_empty() { String::new() } else { format!(", except those on lines {}", lines.join(", ")) };
-    bail!(
-        "line {line}: {}\n{done}\nNot published: message {number}, on line {line}, and all after it{except}.",
-        output::plain(&why)
-    )
+    let why = output::plain(&why);
+    bail!("line {line}: {why}\n{done}\nNot published: message {number}, on line {line}, and all after it{except}.")
 }

@@ -1,9 +1,15 @@
 //! `doorstep quarantine`.
 
 use anyhow::{Result, ensure};
-use doorstep_core::{admin, text::one_line};
+use doorstep_core::{
+    admin::quarantine::{self, Drained},
+    domain::text::one_line,
+};
 
-use crate::{context::Context, output};
+use crate::{
+    context::Session,
+    output::{self, row},
+};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -17,42 +23,23 @@ pub enum Command {
     Drain,
 }
 
-pub async fn run(context: &Context, command: Command) -> Result<()> {
-    ensure!(context.tenant().is_none(), "the quarantine queue is shared by all tenants, so this takes no --tenant");
-    let engine = &context.engine().await?;
+pub async fn run(Session { who, instance, out }: &Session, command: Command) -> Result<()> {
+    ensure!(who.tenant().is_none(), "the quarantine queue is shared by all tenants, so this takes no --tenant");
     let Command::List { limit } = command else {
-        let drained = admin::drain_quarantine(engine, context.scope()).await?;
-        if context.json() {
-            output::json(&drained)?;
-        } else {
-            let count = output::count(drained.drained as u64, "message");
-            output::line(format!(
-                "Drained {count}. `doorstep dead list --reason stranded` shows those that need a replay."
-            ))?;
-        }
-        ensure!(
-            drained.left == 0,
-            "{} could not be dealt with, and stay in the queue; is DynamoDB reachable?",
-            drained.left
-        );
+        let result @ Drained { drained, left } = quarantine::drain(who, instance).await?;
+        let next = "`doorstep dead list --reason stranded` shows those that need a replay.";
+        out.say(&result, format!("Drained {}. {next}", output::count(drained as u64, "message")))?;
+        ensure!(left == 0, "{left} could not be dealt with, and stay in the queue; is DynamoDB reachable?");
         return Ok(());
     };
-    let (mut rows, mut printed, json) = (Vec::new(), Ok(()), context.json());
-    let limit = limit.unwrap_or(if json { usize::MAX } else { 50 });
-    admin::read_quarantine(engine, context.scope(), limit, |message| match json {
+    let (mut found, mut printed) = (Vec::new(), Ok(()));
+    let each = |message| match out.json {
         true if printed.is_ok() => printed = output::json(&message),
         true => {}
-        false => rows.push([
-            message.id,
-            message.kind.into(),
-            output::or_dash(message.sent_at.map(output::time)),
-            one_line(&message.body, 120),
-        ]),
-    })
-    .await?;
-    match json {
-        true => printed,
-        false if rows.is_empty() => output::line("The quarantine queue is empty."),
-        false => output::table(["ID", "KIND", "SENT", "BODY"], rows),
-    }
+        false => found.push(message),
+    };
+    quarantine::read(who, instance, out.limit(limit), each).await?;
+    printed.and(out.list(&found, "The quarantine queue is empty.", ["ID", "KIND", "SENT", "BODY"], |it| {
+        row![it.id, it.kind, it.sent_at, one_line(&it.body, 120)]
+    }))
 }

@@ -2,13 +2,15 @@
 
 use anyhow::Result;
 use doorstep_core::{
-    Engine, admin,
-    channel::{Grace, Scheme},
-    time::Span,
+    admin::channels::{self, ChannelView, Rotation},
+    domain::{
+        channel::{Grace, Scheme},
+        time::Span,
+    },
 };
+use serde_json::json;
 
-use super::channels;
-use crate::{context::Context, output};
+use crate::{context::Session, output::Cell};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example, after a leak:\n  doorstep channels rotate-secret orders --grace 0s --revoke-older")]
@@ -25,15 +27,13 @@ pub struct Args {
     revoke_older: bool,
 }
 
-pub async fn run(context: &Context, engine: &Engine, Args { id, scheme, grace, revoke_older }: Args) -> Result<()> {
-    let key = context.channel_key(engine, &id).await?;
-    let grace = Grace { span: grace.map_or(admin::ROTATION_OVERLAP, |span| span.0), revoke_older };
-    channels::secret(context, &key, &admin::rotate_secret_with(engine, context.scope(), &key, scheme, grace).await?)?;
-    let channel = admin::channel(engine, context.scope(), &key).await?;
-    if let Some(public_key) = channel.public_key {
-        eprintln!("That is the private key. Give receivers the public one: {public_key}");
-    }
-    let mut ends = channel.old_secrets_until.into_iter().map(output::time);
+pub async fn run(session: &Session, Args { id, scheme, grace, revoke_older }: Args) -> Result<()> {
+    let ChannelView { id, tenant, .. } = session.channel(&id).await?;
+    let grace = Grace { span: grace.map_or(Grace::default().span, |span| span.0), revoke_older };
+    let new = channels::rotate(&session.who, &session.instance, &id, Rotation { to: None, scheme, grace }).await?;
+    session.out.say(&json!({"id": id, "tenant": tenant, "secret": new.secret}), new.secret.expose())?;
+    new.public_key.inspect(|public| eprintln!("That is the private key. Give receivers the public one: {public}"));
+    let mut ends = new.old_secrets_until.iter().map(Cell::cell);
     match (!grace.span.is_zero()).then(|| ends.next()).flatten() {
         Some(until) => eprintln!("The old secret also signs until {until}."),
         None => eprintln!("The old secret is revoked."),

@@ -4,18 +4,22 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 use doorstep_core::{
-    admin::{self, Explanation, Fit, Plan, Planning, SubscriptionTried},
+    admin::{
+        config::Planning,
+        messages::{self, Explanation, Fit, SubscriptionTried},
+        rules,
+    },
     domain::subscription::Subscription,
-    rules::Rule,
 };
 use doorstep_embedded::Runtime;
 use serde_json::json;
 
 use super::apply;
 use crate::{
-    context::{Context, environment},
+    context::{Context, Session},
     messages::{Message, Messages},
-    output::{self, plain},
+    output::{self, plain, row},
+    process::environment,
 };
 
 #[derive(clap::Subcommand)]
@@ -47,7 +51,7 @@ pub struct Test {
 
 pub async fn run(context: &Context, command: Command) -> Result<()> {
     match command {
-        Command::List => list(context, admin::rules(&*context.engine().await?, context.scope()).await?),
+        Command::List => list(&context.open().await?).await,
         Command::Test(args) => test(context, args).await,
     }
 }
@@ -57,58 +61,46 @@ async fn test(context: &Context, Test { file, config, prune, check }: Test) -> R
     ensure!(file != stdin || config.as_deref() != Some(stdin), "only one of the two files can be standard input");
     // In CI there is the file and nothing else.
     let scratch = (config.is_some() && context.lacks_data()).then(tempfile::tempdir).transpose()?;
-    let engine = &match &scratch {
+    let instance = match &scratch {
         Some(empty) => Runtime::open(empty.path(), &environment, context.middleware.clone()).await?.engine,
-        None => context.engine().await?,
+        None => context.instance().await?,
     };
-    let plan = match config.map(|file| apply::read_config(context, &file)).transpose()? {
-        Some((config, source)) => {
-            apply::plan(context, engine, &config, &source, Planning { prune, reveal: false }).await?
-        }
-        None => Plan { changes: Vec::new() },
+    let session @ Session { who, instance, out } = &context.session(instance).await?;
+    let plan = match config.as_deref().map(apply::read).transpose()? {
+        Some((text, source)) => Some(apply::plan(session, &text, &source, Planning { prune, reveal: false }).await?),
+        None => None,
     };
     let (mut messages, mut crashes) = (Messages::open(&file)?.peekable(), Vec::new());
     ensure!(messages.peek().is_some(), "there is no message to test: the input is empty");
     for Message { line, number, body, .. } in messages {
         let body = body.map_err(|why| anyhow!("line {line}: {why}"))?;
-        let explanation = admin::explain_after(engine, context.scope(), &plan, &body)
-            .await
-            .with_context(|| format!("line {line}"))?;
+        let explained = messages::explain(who, instance, plan.as_ref(), &body).await;
+        let explanation = explained.with_context(|| format!("line {line}"))?;
         for target in explanation.deliveries.iter().filter(|target| check && target.preview.crashed) {
             let why = target.preview.error.as_deref().unwrap_or_default();
             crashes.push(plain(&format!("line {line}: channel {}: {why}", target.channel)));
         }
-        if context.json() { output::json(&explanation) } else { explain(number, explanation) }?;
+        out.show(explanation, |explanation| explain(number, explanation))?;
     }
     ensure!(crashes.is_empty(), "a transformation crashed:\n{}", crashes.join("\n"));
     Ok(())
 }
 
-fn list(context: &Context, rules: Vec<Rule>) -> Result<()> {
-    if context.json() {
-        return rules.iter().try_for_each(output::json);
-    }
-    if rules.is_empty() {
-        return output::line(
-            "There are no rules, so a message goes to the channels that it names, or else to those that subscribe to it.",
-        );
-    }
-    let row = |rule: Rule| {
-        let when = rule.when.map_or("always".into(), |when| json!(when).to_string());
+async fn list(Session { who, instance, out }: &Session) -> Result<()> {
+    let none =
+        "There are no rules, so a message goes to the channels that it names, or else to those that subscribe to it.";
+    let header = ["ID", "TENANT", "PRIORITY", "STOPS", "CHANNELS", "WHEN"];
+    out.list(&rules::list(who, instance).await?, none, header, |rule| {
+        let when = rule.when.as_ref().map_or("always".into(), |when| json!(when).to_string());
         let stops = if rule.stop_processing { "yes" } else { "no" };
-        [rule.id, rule.tenant, rule.priority.to_string(), stops.into(), rule.channels.join(", "), when]
-    };
-    output::table(["ID", "TENANT", "PRIORITY", "STOPS", "CHANNELS", "WHEN"], rules.into_iter().map(row))
+        row![rule.id, rule.tenant, rule.priority.to_string(), stops, rule.channels.join(", "), when]
+    })
 }
 
-fn explain(
-    number: u64,
-    Explanation { message_id, tenant, rules, event_type, subscriptions, schema, deliveries, note }: Explanation,
-) -> Result<()> {
-    output::line(format!(
-        "Message {}, of the tenant {tenant}",
-        plain(&message_id.unwrap_or_else(|| number.to_string()))
-    ))?;
+fn explain(number: u64, explanation: Explanation) -> Result<()> {
+    let Explanation { message_id, tenant, rules, event_type, subscriptions, schema, deliveries, note } = explanation;
+    let name = plain(&message_id.unwrap_or_else(|| number.to_string()));
+    output::line(format!("Message {name}, of the tenant {tenant}"))?;
     for rule in rules {
         let verdict = match (rule.matched, rule.stopped) {
             (_, true) => "matches, and stops further rules",
@@ -117,16 +109,14 @@ fn explain(
         };
         output::line(format!("  rule {}: {verdict}", rule.id))?;
     }
-    for SubscriptionTried { subscription: Subscription { channel, event_types, tags }, matched } in subscriptions {
+    for SubscriptionTried { subscription: Subscription { channel, event_types, tags, .. }, matched } in subscriptions {
         let tags = if tags.is_empty() { String::new() } else { format!("; tags {}", tags.join(", ")) };
         let verdict = if matched { "matches" } else { "does not match" };
         output::line(format!("  subscription {channel} ({}{tags}): {verdict}", event_types.join(", ")))?;
     }
     if let Some((name, Fit { fits, errors })) = event_type.zip(schema) {
-        output::line(format!(
-            "  schema of {name}: {}",
-            if fits { "fits" } else { "does not fit, and is sent all the same" }
-        ))?;
+        let verdict = if fits { "fits" } else { "does not fit, and is sent all the same" };
+        output::line(format!("  schema of {name}: {verdict}"))?;
         errors.iter().try_for_each(|error| output::line(format!("    {error}")))?;
     }
     for target in deliveries {

@@ -1,24 +1,13 @@
 //! `doorstep channels stats`.
 
 use anyhow::Result;
-use doorstep_core::{
-    Engine,
-    admin::{self, Period, ResponseTimes},
-    ids::ChannelKey,
-};
+use doorstep_core::admin::channels::{ChannelStats, Counts, Period};
 
-use crate::{
-    context::Context,
-    output::{self, or_dash},
-};
+use crate::output::{self, row};
 
 const BARS: [char; 9] = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
-pub async fn run(context: &Context, engine: &Engine, key: &ChannelKey) -> Result<()> {
-    let stats = admin::channel_stats(engine, context.scope(), key).await?;
-    if context.json() {
-        return output::json(&stats);
-    }
+pub fn show(stats: ChannelStats) -> Result<()> {
     let rows = [row("day", &stats.day), row("week", &stats.week)];
     output::table(["LAST", "SENT", "FAILED", "WAITING", "MEDIAN", "95% WITHIN", "DELIVERIES OVER TIME"], rows)?;
     stats.note.inspect(|note| eprintln!("note: {note}"));
@@ -27,17 +16,9 @@ pub async fn run(context: &Context, engine: &Engine, key: &ChannelKey) -> Result
 
 fn row(name: &str, period: &Period) -> [String; 7] {
     let count = |count: u64| format!("{count}{}", if period.complete { "" } else { "+" });
-    let time = |of: fn(ResponseTimes) -> u64| or_dash(period.response_ms.map(|times| format!("{} ms", of(times))));
+    let (median, most) = period.response_ms.map(|ms| (format!("{} ms", ms.p50), format!("{} ms", ms.p95))).unzip();
     let top = period.buckets.iter().map(|bucket| bucket.counts.total()).max().unwrap_or(0).max(1);
-    let chart = period.buckets.iter().map(|bucket| BARS[(bucket.counts.total() * 8).div_ceil(top) as usize]).collect();
-    let counts = period.counts;
-    [
-        name.into(),
-        count(counts.sent),
-        count(counts.failed),
-        count(counts.waiting),
-        time(|times| times.p50),
-        time(|times| times.p95),
-        chart,
-    ]
+    let bars = period.buckets.iter().map(|bucket| BARS[(bucket.counts.total() * 8).div_ceil(top) as usize]);
+    let Counts { sent, failed, waiting } = period.counts;
+    row![name, count(sent), count(failed), count(waiting), median, most, String::from_iter(bars)]
 }

@@ -1,17 +1,17 @@
 //! `doorstep status`.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use doorstep_core::{
-    admin::{Overview, Trouble, WaitingKey},
-    ports::{Alert, AlertKind},
-    time::Time,
+    admin::status::{self, ChannelTrouble, Overview, WaitingKey},
+    domain::time::Time,
+    store::ports::{Alert, AlertKind},
 };
 use doorstep_embedded::Health;
 
-use super::deliveries::channel_name;
 use crate::{
-    context::Context,
-    output::{self, or_dash},
+    context::{Context, Session},
+    output::{self, Cell, row},
+    tables::channel_name,
 };
 
 #[derive(clap::Args)]
@@ -25,19 +25,11 @@ pub async fn run(context: &Context, Args { check }: Args) -> Result<()> {
     let embedded = context.global.stack.is_none() && !context.lacks_data();
     let found = if embedded { Health::of(&context.directory()).alerts().await } else { Vec::new() };
     // Opening the directory would wait for the lock.
-    if found.iter().any(|alert| alert.kind == AlertKind::Locked) {
-        bail!(details(&found));
-    }
-    let engine = context
-        .engine()
-        .await
-        .map_err(|error| if found.is_empty() { error } else { error.context(details(&found)) })?;
-    let overview = engine.status(context.tenant()).await?;
-    if context.json() {
-        output::json(&overview)
-    } else {
-        print(&overview, engine.now()).and_then(|()| print_keys(&overview))
-    }?;
+    ensure!(found.iter().all(|alert| alert.kind != AlertKind::Locked), details(&found));
+    let explained = |error: anyhow::Error| if found.is_empty() { error } else { error.context(details(&found)) };
+    let Session { who, instance, out } = &context.open().await.map_err(explained)?;
+    let overview = status::overview(who, instance).await?;
+    out.show(&overview, |overview| print(overview, instance.now()).and_then(|()| print_keys(overview)))?;
     ensure!(!check || overview.problems.is_empty(), details(&overview.problems));
     Ok(())
 }
@@ -46,40 +38,31 @@ fn details(alerts: &[Alert]) -> String {
     alerts.iter().map(|alert| alert.detail.as_str()).collect::<Vec<_>>().join("\n")
 }
 
+fn at_least(count: usize, exact: bool) -> String {
+    format!("{count}{}", if exact { "" } else { "+" })
+}
+
 fn print(overview: &Overview, now: Time) -> Result<()> {
     let Overview { queues, channels, counted_up_to, problems, all_retries_counted, .. } = overview;
     problems.iter().try_for_each(|problem| output::line(format!("PROBLEM: {}\n", problem.detail)))?;
-    let rows = queues.iter().map(|row| {
-        [
-            row.queue.name().into(),
-            row.depth.ready.to_string(),
-            row.depth.in_flight.to_string(),
-            row.depth.delayed.to_string(),
-        ]
-    });
+    let rows = queues.iter().map(|it| row![it.queue.name(), it.depth.ready, it.depth.in_flight, it.depth.delayed]);
     output::table(["QUEUE", "READY", "IN FLIGHT", "DELAYED"], rows)?;
     output::line("")?;
     if channels.is_empty() {
-        return match (problems.is_empty(), all_retries_counted) {
-            (_, false) => output::line("Too many deliveries are pending to tell whether any waits for a retry."),
-            (true, _) => output::line("No channel is in trouble."),
-            (false, _) => output::line("No channel has trouble of its own."),
-        };
+        return output::line(match (problems.is_empty(), all_retries_counted) {
+            (_, false) => "Too many deliveries are pending to tell whether any waits for a retry.",
+            (true, _) => "No channel is in trouble.",
+            (false, _) => "No channel has trouble of its own.",
+        });
     }
-    let at_least = |count: usize, exact: bool| format!("{count}{}", if exact { "" } else { "+" });
-    let row = |trouble: &Trouble| {
-        let Trouble { key, health, held, recent_dead_letters, retries_waiting, next_retry_at, retry_error } = trouble;
-        let next_try = health.until.or(*next_retry_at).map(output::time);
-        [
-            channel_name(&key.tenant, &key.channel),
-            health.word().into(),
-            at_least(*held, held < counted_up_to),
-            at_least(*retries_waiting, *all_retries_counted),
-            at_least(*recent_dead_letters, recent_dead_letters < counted_up_to),
-            or_dash(health.since.or(health.failing_since).map(output::time)),
-            if trouble.awaits_a_delivery(now) { "with the next delivery".into() } else { or_dash(next_try) },
-            or_dash(health.why.as_ref().or(retry_error.as_ref())),
-        ]
+    let row = |it: &ChannelTrouble| {
+        let (channel, health) = (channel_name(&it.key.tenant, &it.key.channel), &it.health);
+        let [held, dead] = [it.held, it.recent_dead_letters].map(|count| at_least(count, count < *counted_up_to));
+        let next_try = health.until.or(it.next_retry_at).cell();
+        let next_try = if it.awaits_a_delivery(now) { "with the next delivery" } else { &next_try };
+        let (since, why) = (health.since.or(health.failing_since), health.why.clone().or(it.retry_error.clone()));
+        let retrying = at_least(it.retries_waiting, *all_retries_counted);
+        row![channel, health.word(), held, retrying, dead, since, next_try, why]
     };
     let header = ["CHANNEL", "STATE", "HELD", "RETRYING", "DEAD IN 1H", "SINCE", "NEXT TRY", "WHY"];
     output::table(header, channels.iter().map(row))
@@ -91,18 +74,11 @@ fn print_keys(Overview { waiting_keys, all_keys_seen, counted_up_to, .. }: &Over
     }
     output::line(if *all_keys_seen { "" } else { "\nSo many keys wait that only some were looked at." })?;
     let row = |key: &WaitingKey| {
-        [
-            key.order_key.clone(),
-            channel_name(&key.channel.tenant, &key.channel.channel),
-            format!("{}{}", key.length, if key.length < *counted_up_to { "" } else { "+" }),
-            output::time(key.since),
-            format!("{}{}", key.head, if key.blocked { " (blocks)" } else { "" }),
-            key.action.into(),
-            or_dash(key.error.as_ref()),
-        ]
+        let channel = channel_name(&key.channel.tenant, &key.channel.channel);
+        let head = format!("{}{}", key.head, if key.blocked { " (blocks)" } else { "" });
+        let length = at_least(key.length, key.length < *counted_up_to);
+        row![key.order_key, channel, length, key.since, head, key.action, key.error]
     };
-    output::table(
-        ["ORDER KEY", "CHANNEL", "LENGTH", "SINCE", "HEAD", "TO FREE IT", "ERROR"],
-        waiting_keys.iter().map(row),
-    )
+    let header = ["ORDER KEY", "CHANNEL", "LENGTH", "SINCE", "HEAD", "TO FREE IT", "ERROR"];
+    output::table(header, waiting_keys.iter().map(row))
 }

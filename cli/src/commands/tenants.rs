@@ -1,19 +1,22 @@
 //! `doorstep tenants`.
 
 use anyhow::{Result, ensure};
-use doorstep_core::admin::{self, TenantView};
+use doorstep_core::admin::{
+    erasure,
+    tenants::{self, TenantView},
+};
 use serde_json::json;
 
 use super::erase;
 use crate::{
-    context::Context,
+    context::{Context, Session},
     filters::Paging,
-    output::{self, or_dash},
+    output::{self, Cell, row},
 };
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List the tenants that have settings or a channel
+    /// List the tenants
     List(Paging),
     /// Show a tenant's settings
     Show { id: String },
@@ -27,42 +30,31 @@ pub enum Command {
 }
 
 pub async fn run(context: &Context, command: Command) -> Result<()> {
-    let (engine, scope) = (&context.engine().await?, context.scope());
+    let session @ Session { who, instance, out } = &context.open().await?;
     match command {
         Command::List(paging) => {
-            let read = async |after: Option<&str>, limit| {
-                Ok(admin::tenants(engine, scope, after, false, limit).await?.into_iter().map(Into::into).collect())
-            };
-            let row = |tenant: TenantView| {
-                [tenant.id, or_dash(tenant.name), or_dash(tenant.unmatched), or_dash(tenant.events_channel)]
-            };
-            let table = |tenants: Vec<_>| match tenants.is_empty() {
-                true => {
-                    output::line("There are no tenants. A channel, `doorstep apply` or POST /v1/tenants makes one.")
-                }
-                false => output::table(["ID", "NAME", "UNMATCHED", "EVENTS CHANNEL"], tenants.into_iter().map(row)),
-            };
-            paging.print(context, read, |tenant: &TenantView| tenant.id.clone(), table).await
+            let read = async |after: Option<&str>, limit| tenants::list(who, instance, after, false, limit).await;
+            let row =
+                |it: &TenantView| row![it.id, it.name, it.unmatched.map(|how| how.to_string()), it.events_channel];
+            let none = "There are no tenants. A channel, `doorstep apply` or POST /v1/tenants makes one.";
+            let list = |page: &[_]| out.list(page, none, ["ID", "NAME", "UNMATCHED", "EVENTS CHANNEL"], row);
+            paging.print(*out, read, |it| it.id.clone(), list).await
         }
-        Command::Show { id } => show(context, admin::tenant(engine, scope, &id).await?.into()),
+        Command::Show { id } => out.show(tenants::get(who, instance, &id).await?, show),
         Command::Delete { id, yes } => {
-            admin::tenant(engine, scope, &id).await?;
-            ensure!(context.tenant().is_none(), "the id says which tenant, so give no --tenant");
-            output::confirm(
-                &format!("Delete the tenant `{id}` with its keys, channels and rules, and erase its messages?"),
-                yes,
-            )?;
-            let job = admin::delete_tenant(engine, scope, &id, &context.operator().await).await?;
+            let id = tenants::get(who, instance, &id).await?.id;
+            ensure!(who.tenant().is_none(), "the id says which tenant, so give no --tenant");
+            let question =
+                format!("Delete the tenant `{id}` with its keys, channels and rules, and erase its messages?");
+            output::confirm(&question, yes)?;
+            let job = erasure::delete_tenant(who, instance, &id).await?;
             eprintln!("The tenant `{id}` is deleted.");
-            erase::follow(context, engine, job).await
+            erase::follow(context, session, job).await
         }
     }
 }
 
-fn show(context: &Context, tenant: TenantView) -> Result<()> {
-    if context.json() {
-        return output::json(&tenant);
-    }
+fn show(tenant: TenantView) -> Result<()> {
     output::fields([
         ("id", Some(tenant.id)),
         ("name", tenant.name),
@@ -71,6 +63,6 @@ fn show(context: &Context, tenant: TenantView) -> Result<()> {
         ("events channel", tenant.events_channel),
         ("max endpoints", tenant.max_endpoints.map(|most| most.to_string())),
         ("metadata", (!tenant.metadata.is_empty()).then(|| json!(tenant.metadata).to_string())),
-        ("created", tenant.created_at.map(output::time)),
+        ("created", tenant.created_at.map(|at| at.cell())),
     ])
 }

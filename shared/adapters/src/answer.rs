@@ -1,15 +1,17 @@
 //! What an HTTP reply means for a delivery, by its status, and what of it may be kept.
 
 use doorstep_core::{
-    decide::{Answer, Outcome, Trouble},
-    limits,
-    ports::Request,
-    text::one_line,
+    domain::{
+        limits,
+        outcome::{Answer, Outcome, Trouble},
+        text::one_line,
+    },
+    store::ports::Request,
 };
 use reqwest::header::{LOCATION, RETRY_AFTER};
 
 use crate::{
-    http::{Reply, Target},
+    http::{EndpointUrl, Reply},
     retry_after,
     scrub::Secrets,
 };
@@ -19,7 +21,7 @@ const SCRUBBED_BYTES: usize = 2 * limits::EXCERPT_BYTES;
 
 impl Reply {
     /// The retry policy's verdict on the status.
-    pub fn outcome(&self, request: &Request, target: &Target, secrets: &Secrets) -> Outcome {
+    pub fn outcome(&self, request: &Request, target: &EndpointUrl, secrets: &Secrets) -> Outcome {
         if self.is_success() {
             return Outcome::Accepted { provider_id: None };
         }
@@ -68,7 +70,7 @@ impl Reply {
         }
     }
 
-    fn redirect(&self, target: &Target, secrets: &Secrets) -> Option<String> {
+    fn redirect(&self, target: &EndpointUrl, secrets: &Secrets) -> Option<String> {
         let location = self.headers.get(LOCATION).filter(|_| (300..400).contains(&self.status))?;
         let url = target.url().join(&String::from_utf8_lossy(location.as_bytes())).ok()?;
         let host = &url[url::Position::BeforeHost..url::Position::AfterPort];

@@ -5,8 +5,8 @@
 use async_trait::async_trait;
 use doorstep_core::{
     Fault, Result,
-    decide::{Answer, Outcome, Trouble},
-    ports::{About, Request},
+    domain::outcome::{Answer, Outcome, Trouble},
+    store::ports::{About, Request},
 };
 use serde_json::{Map, Value};
 

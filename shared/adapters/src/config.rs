@@ -2,11 +2,14 @@
 
 use std::borrow::Cow;
 
-use doorstep_core::{Fault, channel::MASK, loose, text::one_line};
+use doorstep_core::{
+    Fault,
+    domain::{channel::MASK, loose, text::one_line},
+};
 use reqwest::header::HeaderValue;
 use serde_json::{Map, Value};
 
-use crate::http::{self, Target};
+use crate::http::{self, EndpointUrl};
 
 /// A mapping whose keys are all known. A null counts as absent.
 #[derive(Clone, Copy)]
@@ -71,16 +74,16 @@ impl<'a> Keys<'a> {
     }
 
     /// `path` under the channel's `base_url`, or under the provider's own.
-    pub fn api_url(self, default_base: &str, path: &str) -> Result<Target, Fault> {
+    pub fn api_url(self, default_base: &str, path: &str) -> Result<EndpointUrl, Fault> {
         let base = self.text("base_url")?.unwrap_or(default_base.into());
-        let target = Target::parse(&format!("{}/{path}", base.trim_end_matches('/')));
+        let target = EndpointUrl::parse(&format!("{}/{path}", base.trim_end_matches('/')));
         let target = target.map_err(|cause| Fault::new("base_url", cause))?;
         let plain = !target.has_credentials() && !base.contains(['?', '#']);
         Fault::unless(plain, "base_url", "cannot hold a login, a query or a fragment").map(|()| target)
     }
 
-    pub fn url(self, key: &str) -> Result<Target, Fault> {
-        Target::parse(&self.required(key)?).map_err(|cause| Fault::new(key, cause))
+    pub fn url(self, key: &str) -> Result<EndpointUrl, Fault> {
+        EndpointUrl::parse(&self.required(key)?).map_err(|cause| Fault::new(key, cause))
     }
 }
 
@@ -111,7 +114,7 @@ pub fn masked(map: &Map<String, Value>, shown: impl Fn(&str, &Value) -> Option<V
 }
 
 fn shown_url(value: &Value) -> Option<Value> {
-    Some(Target::parse(value.as_str()?).ok()?.masked().into())
+    Some(EndpointUrl::parse(value.as_str()?).ok()?.masked().into())
 }
 
 /// What may be shown of a config whose `open` keys hold no credential.

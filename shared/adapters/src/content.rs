@@ -1,6 +1,9 @@
 //! What adapters take from an activity. What the channel sets, the activity cannot change.
 
-use doorstep_core::{Fault, activity::Activity, json};
+use doorstep_core::{
+    Fault,
+    domain::{activity::Activity, json},
+};
 use serde_json::Value;
 
 use crate::config::{self, Keys};

@@ -1,12 +1,15 @@
 //! The `discord` adapter: the activity's text, through a channel's webhook.
 
-use doorstep_core::{Fault, activity::Activity, decide::Outcome};
+use doorstep_core::{
+    Fault,
+    domain::{activity::Activity, outcome::Outcome},
+};
 use serde_json::json;
 
 use crate::{
     config::Keys,
     content,
-    http::Target,
+    http::EndpointUrl,
     provider::{Address, Heard, Provider},
 };
 
@@ -27,7 +30,7 @@ impl Provider for Discord {
         let (mut url, others) = (given.url().clone(), given.url().query_pairs().filter(|(key, _)| key != "wait"));
         // Without `wait`, Discord answers before it has saved the message, and reports no failure to.
         url.query_pairs_mut().clear().extend_pairs(others).append_pair("wait", "true");
-        let target = Target::parse(url.as_str()).map_err(|cause| Fault::new("url", cause))?;
+        let target = EndpointUrl::parse(url.as_str()).map_err(|cause| Fault::new("url", cause))?;
         let discord = Self { username: keys.text("username")?.map(Into::into), markup: keys.switch("markup")? };
         Ok((discord, Address { target, authorization: None }))
     }

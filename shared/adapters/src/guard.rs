@@ -3,7 +3,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use doorstep_core::{Error, Result, text::one_line};
+use doorstep_core::{Error, Result, domain::text::one_line};
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use url::Host;
 
@@ -33,7 +33,7 @@ impl Guard {
         for entry in allowed.split(|c: char| c == ',' || c.is_whitespace()).filter(|entry| !entry.is_empty()) {
             guard.allow(entry).ok_or_else(|| {
                 let forms = "a host name, *.domain, an address or a CIDR range, with no scheme or port";
-                Error::Invalid(format!("{VARIABLE}: `{}` is not {forms}", one_line(entry, 80)))
+                Error::invalid(format!("{VARIABLE}: `{}` is not {forms}", one_line(entry, 80)))
             })?;
         }
         Ok(guard)

@@ -27,13 +27,15 @@ use std::{collections::BTreeMap, sync::Arc};
 use async_trait::async_trait;
 use doorstep_core::{
     Fault, Result,
-    channel::{Channel, Tracking},
-    decide::{Answer, Outcome},
-    domain::secret::marked,
-    ids::CANARY_TENANT,
-    ports::{About, Destinations, Request},
-    settings::Variables,
-    text::one_line,
+    domain::{
+        channel::{Channel, Tracking},
+        ids::CANARY_TENANT,
+        outcome::{Answer, Outcome},
+        secret::marked,
+        settings::Variables,
+        text::one_line,
+    },
+    store::ports::{About, Destinations, Request},
 };
 use futures_util::future::BoxFuture;
 use serde_json::{Map, Value};
@@ -179,11 +181,11 @@ impl Destinations for Adapters {
         signing::public_key(channel.secret.as_ref()?.expose())
     }
 
-    async fn send(&self, request: Request<'_>) -> Answer {
-        self.send_with(request, &About::default()).await
+    async fn resolve(&self, channel: Channel) -> Result<Channel> {
+        Ok(channel)
     }
 
-    async fn send_with(&self, request: Request<'_>, about: &About) -> Answer {
+    async fn send(&self, request: Request<'_>, about: &About) -> Answer {
         let sent = match self.of(request.channel) {
             Ok(adapter) => adapter.send_with(&request, about).await.map_err(|fault| fault.under("config")),
             Err(fault) => Err(fault),

@@ -6,11 +6,13 @@ use std::{marker::PhantomData, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use doorstep_core::{
     Fault,
-    activity::Activity,
-    channel::Tracking,
-    decide::{Answer, Outcome, Trouble},
-    json,
-    ports::{About, Request},
+    domain::{
+        activity::Activity,
+        channel::Tracking,
+        json,
+        outcome::{Answer, Outcome, Trouble},
+    },
+    store::ports::{About, Request},
 };
 use reqwest::{
     Method,
@@ -21,7 +23,7 @@ use serde_json::{Map, Value};
 use crate::{
     Adapter,
     config::{self, Keys},
-    http::{Call, Client, Limits, Reading, Reply, Target, Transport},
+    http::{Call, Client, EndpointUrl, Limits, Reading, Reply, Transport},
     scrub::Secrets,
 };
 
@@ -41,7 +43,7 @@ pub trait Provider: Sized + Send + Sync + 'static {
 }
 
 pub struct Address {
-    pub target: Target,
+    pub target: EndpointUrl,
     pub authorization: Option<HeaderValue>,
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use doorstep_core::{policy::hold_retry_after, time::Time};
+use doorstep_core::domain::{policy::hold_retry_after, time::Time};
 
 /// The wait that `value` asks for, held between a second and a day. `None` if it is neither seconds nor an HTTP date.
 pub fn parse(value: &str, now: Time) -> Option<Duration> {

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use doorstep_core::channel::MASK;
+use doorstep_core::domain::channel::MASK;
 use percent_encoding::percent_decode_str;
 use reqwest::header::HeaderValue;
 

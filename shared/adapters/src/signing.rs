@@ -2,10 +2,10 @@
 //! that of an Ed25519 signature.
 
 use base64::{
-    Engine, alphabet,
+    Engine as _, alphabet,
     engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig},
 };
-use doorstep_core::{channel::Scheme, time::Time};
+use doorstep_core::domain::{channel::Scheme, time::Time};
 use ring::{
     hmac,
     signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey},

@@ -1,6 +1,9 @@
 //! The `slack` adapter: the activity's text, through an incoming webhook or `chat.postMessage`.
 
-use doorstep_core::{Fault, activity::Activity, decide::Outcome};
+use doorstep_core::{
+    Fault,
+    domain::{activity::Activity, outcome::Outcome},
+};
 use serde::Serialize;
 use serde_json::value::RawValue;
 

@@ -1,6 +1,9 @@
 //! The `sms` adapter: the activity's text, through Twilio's Messages API.
 
-use doorstep_core::{Fault, activity::Activity, decide::Outcome};
+use doorstep_core::{
+    Fault,
+    domain::{activity::Activity, outcome::Outcome},
+};
 use url::form_urlencoded::Serializer;
 
 use crate::{

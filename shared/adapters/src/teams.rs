@@ -1,6 +1,9 @@
 //! The `teams` adapter: the activity's text as an Adaptive Card, through a Workflows webhook.
 
-use doorstep_core::{Fault, activity::Activity, decide::Outcome};
+use doorstep_core::{
+    Fault,
+    domain::{activity::Activity, outcome::Outcome},
+};
 use serde_json::json;
 
 use crate::{

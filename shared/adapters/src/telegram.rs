@@ -1,6 +1,9 @@
 //! The `telegram` adapter: the activity's text, through a bot's `sendMessage`.
 
-use doorstep_core::{Fault, activity::Activity, decide::Outcome};
+use doorstep_core::{
+    Fault,
+    domain::{activity::Activity, outcome::Outcome},
+};
 use serde_json::{Value, json};
 
 use crate::{

@@ -6,7 +6,7 @@ use aws_smithy_http_client::Connector;
 use aws_smithy_runtime_api::{box_error::BoxError, client::http::HttpConnector};
 use aws_smithy_types::{body::SdkBody, byte_stream::ByteStream};
 use doorstep_adapters::{Account, AwsConfig, aws_domain};
-use doorstep_core::{error::with_causes, text::one_line};
+use doorstep_core::domain::{error::with_causes, text::one_line};
 use http::{HeaderMap, Request, header::CONTENT_TYPE};
 use serde_json::Value;
 

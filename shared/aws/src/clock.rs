@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
-use doorstep_core::{ports::Clock, time::Time};
+use doorstep_core::{domain::time::Time, store::ports::Clock};
 
 pub struct SystemClock;
 
@@ -19,5 +19,9 @@ impl Clock for SystemClock {
 
     fn fill_random(&self, bytes: &mut [u8]) {
         getrandom::fill(bytes).expect("the operating system gives random bytes");
+    }
+
+    fn holder(&self) -> Option<&str> {
+        None
     }
 }

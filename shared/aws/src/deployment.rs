@@ -5,10 +5,11 @@ use std::sync::Arc;
 use aws_config::SdkConfig;
 use doorstep_adapters::{Adapters, AwsConfig, DefaultTargets};
 use doorstep_core::{
-    Engine, Error, Result,
+    Error, Result,
+    domain::settings::{Settings, Variables, variable},
+    flow::Instance,
     middleware::Registry,
-    ports::{Catalog, Destinations, Metrics, Ports},
-    settings::{Settings, Variables, variable},
+    store::ports::{ConfigStore, Destinations, Metrics, Ports},
 };
 
 use crate::{
@@ -32,16 +33,16 @@ pub fn with_secrets(
     variables: Variables,
     targets: DefaultTargets,
     aws: AwsConfig,
-) -> Result<(Arc<dyn Catalog>, Arc<dyn Destinations>)> {
+) -> Result<(Arc<dyn ConfigStore>, Arc<dyn Destinations>)> {
     let (api, adapters) = (Arc::new(Api::new(aws.clone())), Adapters::new(variables, targets, aws)?);
-    let catalog = Sealed::new(store, api.clone(), variable(variables, "DOORSTEP_KMS_KEY_ARN"));
-    Ok((Arc::new(catalog), Arc::new(NamedSecrets::new(adapters, api, variable(variables, "DOORSTEP_SECRETS_PREFIX")))))
+    let config = Sealed::new(store, api.clone(), variable(variables, "DOORSTEP_KMS_KEY_ARN"));
+    Ok((Arc::new(config), Arc::new(NamedSecrets::new(adapters, api, variable(variables, "DOORSTEP_SECRETS_PREFIX")))))
 }
 
 impl Deployment {
     /// From the variables that the template gives each function.
     pub fn from_variables(variables: Variables) -> Result<Self> {
-        let need = |name: &str| variable(variables, name).ok_or_else(|| Error::Invalid(format!("{name} is not set")));
+        let need = |name: &str| variable(variables, name).ok_or_else(|| Error::invalid(format!("{name} is not set")));
         Ok(Self {
             tables: Tables {
                 deliveries: need("DOORSTEP_DELIVERIES_TABLE")?,
@@ -62,13 +63,13 @@ impl Deployment {
         let store = Arc::new(Store::configured(sdk.into(), self.tables));
         let shared = sdk.clone();
         let for_adapters = Arc::new(move || Box::pin(std::future::ready(shared.clone())) as _);
-        let (catalog, destinations) = with_secrets(store.clone(), variables, DefaultTargets::Public, for_adapters)?;
+        let (config, destinations) = with_secrets(store.clone(), variables, DefaultTargets::Public, for_adapters)?;
         let ordered = ["DOORSTEP_ORDERED_QUEUE_URL", "DOORSTEP_ORDERED_DEAD_LETTER_QUEUE_URL"];
         let ordered = ordered.map(|name| variable(variables, name).unwrap_or_default());
         Ok(Ports {
             deliveries: store.clone(),
             activities: store,
-            catalog,
+            config,
             queues: Arc::new(SqsQueues::new(sdk, self.queue_urls).with_ordered(ordered)),
             topic: Arc::new(SnsTopic::new(sdk, self.topic_arn)),
             destinations,
@@ -83,8 +84,8 @@ impl Deployment {
         variables: Variables,
         middleware: Registry,
         metrics: Arc<dyn Metrics>,
-    ) -> Result<Engine> {
+    ) -> Result<Instance> {
         let ports = Self::from_variables(variables)?.ports(sdk, variables, metrics)?;
-        Ok(Engine::new(ports, Settings::default().with(variables)?, middleware))
+        Ok(Instance::new(ports, Settings::default().with(variables)?, middleware))
     }
 }

@@ -2,13 +2,12 @@
 
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent, SqsMessage};
 use doorstep_core::{
-    Engine, Result,
-    error::with_causes,
-    message::Attributes,
+    Result,
+    admin::by_hand::by_hand,
+    domain::{error::with_causes, message::Attributes, settings::variable, time::Time},
+    flow::Instance,
     middleware::Registry,
-    ports::{Incoming, Sequenced},
-    settings::variable,
-    time::Time,
+    store::ports::{Incoming, Sequenced},
     worker,
 };
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
@@ -28,7 +27,7 @@ pub enum Handler {
 
 impl Handler {
     /// Bodies are not parsed here, so that one bad body cannot fail the batch.
-    pub async fn handle(self, engine: &Engine, event: SqsEvent, deadline: Time) -> SqsBatchResponse {
+    pub async fn handle(self, engine: &Instance, event: SqsEvent, deadline: Time) -> SqsBatchResponse {
         let with_any = event.records.iter().filter(|record| !record.message_attributes.is_empty());
         let attributes =
             &with_any.map(|record| (record.message_id.clone().unwrap_or_default(), attributes(record))).collect();
@@ -46,7 +45,7 @@ impl Handler {
             (Handler::FirstAttempt, Some(sequenced)) => {
                 worker::first_attempt_in_order(engine, &messages, sequenced, attributes, deadline).await
             }
-            (Handler::Retry, _) => engine.retry(&messages, deadline).await,
+            (Handler::Retry, _) => worker::retry(engine, &messages, deadline).await,
             (Handler::DeadLetter, None) => worker::dead_letter(engine, &messages, attributes, deadline).await,
             (Handler::DeadLetter, Some(sequenced)) => {
                 worker::dead_letter_in_order(engine, &messages, sequenced, attributes, deadline).await
@@ -71,7 +70,7 @@ fn attributes(record: &SqsMessage) -> Attributes {
 }
 
 /// Starts logging, and builds a function's engine from its environment.
-pub async fn engine(middleware: Registry) -> Result<Engine> {
+pub async fn engine(middleware: Registry) -> Result<Instance> {
     let variables = &|name: &str| std::env::var(name).ok();
     logs::json_to_stdout(variables)?;
     let metrics = EmbeddedMetrics { stack: variable(variables, "DOORSTEP_STACK").unwrap_or_else(|| "doorstep".into()) };
@@ -110,11 +109,11 @@ pub async fn serve_dead_letter() -> Result<(), Error> {
     let engine = &engine(Registry::default()).await?;
     lambda_runtime::run(service_fn(move |event: LambdaEvent<Value>| async move {
         if event.payload.get("Records").is_none() {
-            return engine.by_hand(&event.payload).await.map_err(diagnose);
+            return by_hand(engine, &event.payload).await.map_err(diagnose);
         }
         let deadline = deadline(&event);
         let batch = serde_json::from_value(event.payload).map_err(|error| {
-            diagnose(doorstep_core::Error::Invalid(format!("this is not an event from SQS: {error}")))
+            diagnose(doorstep_core::Error::invalid(format!("this is not an event from SQS: {error}")))
         })?;
         let response = Handler::DeadLetter.handle(engine, batch, deadline).await;
         Ok(to_raw_value(&response).expect("a response is plain data"))
@@ -125,7 +124,7 @@ pub async fn serve_dead_letter() -> Result<(), Error> {
 pub async fn serve_sweep() -> Result<(), Error> {
     let engine = &engine(Registry::default()).await?;
     lambda_runtime::run(service_fn(move |event: LambdaEvent<Value>| async move {
-        engine.sweep(deadline(&event)).await.map_err(diagnose)
+        worker::sweep(engine, deadline(&event)).await.map_err(diagnose)
     }))
     .await
 }

@@ -2,7 +2,7 @@
 
 use doorstep_core::{
     Error, Result,
-    settings::{Variables, variable},
+    domain::settings::{Variables, variable},
 };
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, fmt, layer::SubscriberExt, util::SubscriberInitExt};
@@ -12,7 +12,7 @@ pub fn filter(variables: Variables) -> Result<Targets> {
     let level = match variable(variables, "DOORSTEP_LOG") {
         Some(word) => word
             .parse()
-            .map_err(|_| Error::Invalid(format!("DOORSTEP_LOG must be error, warn, info or debug, not `{word}`")))?,
+            .map_err(|_| Error::invalid(format!("DOORSTEP_LOG must be error, warn, info or debug, not `{word}`")))?,
         None => Level::INFO,
     };
     Ok(Targets::new().with_default(Level::WARN).with_target("doorstep", level))

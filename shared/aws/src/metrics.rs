@@ -2,7 +2,10 @@
 
 use std::io::Write;
 
-use doorstep_core::{metrics::Report, ports::Metrics, time::Time};
+use doorstep_core::{
+    domain::time::Time,
+    store::{metrics::Report, ports::Metrics},
+};
 use serde_json::{Map, Value, json};
 
 pub const NAMESPACE: &str = "Doorstep";

@@ -11,10 +11,12 @@ use async_trait::async_trait;
 use doorstep_adapters::Adapters;
 use doorstep_core::{
     Error, Fault, Result,
-    channel::{Channel, Tracking},
-    decide::{Answer, Outcome, Trouble},
-    domain::named,
-    ports::{About, Destinations, Request},
+    domain::{
+        channel::{Channel, Tracking},
+        named,
+        outcome::{Answer, Outcome, Trouble},
+    },
+    store::ports::{About, Destinations, Request},
 };
 use serde_json::{Map, Value, json};
 use tokio::time::{Instant, timeout};
@@ -148,13 +150,9 @@ impl Destinations for NamedSecrets {
         self.adapters.request_limit()
     }
 
-    async fn send(&self, request: Request<'_>) -> Answer {
-        self.send_with(request, &About::default()).await
-    }
-
-    async fn send_with(&self, request: Request<'_>, about: &About) -> Answer {
+    async fn send(&self, request: Request<'_>, about: &About) -> Answer {
         if !request.channel.names_secrets {
-            return self.adapters.send_with(request, about).await;
+            return self.adapters.send(request, about).await;
         }
         let (began, late) = (Instant::now(), CallError { refused: false, why: "a secret in time".into() });
         match timeout(request.timeout / 2, Box::pin(self.with_values(request.channel.clone())))
@@ -163,7 +161,7 @@ impl Destinations for NamedSecrets {
         {
             Ok(channel) => {
                 let timeout = request.timeout.saturating_sub(began.elapsed());
-                self.adapters.send_with(Request { channel: &channel, timeout, ..request }, about).await
+                self.adapters.send(Request { channel: &channel, timeout, ..request }, about).await
             }
             // A secret that is missing or forbidden needs an operator, so its deliveries must end as dead letters.
             Err(error) => {

@@ -9,10 +9,11 @@ use async_trait::async_trait;
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use doorstep_core::{
     Error, Result,
-    channel::Channel,
-    documents::Document,
-    ids::Token,
-    ports::{Catalog, Clock, Entry, Put},
+    domain::{channel::Channel, ids::Token},
+    store::{
+        documents::Document,
+        ports::{Clock, ConfigStore, Entry, Put},
+    },
 };
 use futures_util::future::try_join_all;
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
@@ -42,7 +43,7 @@ struct WrappedKey {
 }
 
 pub struct Sealed {
-    inner: Arc<dyn Catalog>,
+    inner: Arc<dyn ConfigStore>,
     api: Arc<Api>,
     kms_key: Option<String>,
     own: OnceCell<WrappedKey>,
@@ -55,7 +56,7 @@ fn envelope(entry: &Entry) -> Option<Envelope> {
 
 impl Sealed {
     /// Without a key it still opens what was sealed, and writes in the clear.
-    pub fn new(inner: Arc<dyn Catalog>, api: Arc<Api>, kms_key: Option<String>) -> Self {
+    pub fn new(inner: Arc<dyn ConfigStore>, api: Arc<Api>, kms_key: Option<String>) -> Self {
         Self { inner, api, kms_key, own: OnceCell::new(), unwrapped: Mutex::default() }
     }
 
@@ -120,7 +121,7 @@ impl Sealed {
 }
 
 #[async_trait]
-impl Catalog for Sealed {
+impl ConfigStore for Sealed {
     async fn get(&self, kind: &str, key: &str) -> Result<Option<Entry>> {
         let Some(entry) = self.inner.get(kind, key).await? else { return Ok(None) };
         self.open(entry).await.map(Some)
@@ -128,10 +129,6 @@ impl Catalog for Sealed {
 
     async fn list(&self, kind: &str, prefix: &str) -> Result<Vec<Entry>> {
         try_join_all(self.inner.list(kind, prefix).await?.into_iter().map(|entry| self.open(entry))).await
-    }
-
-    async fn page(&self, kind: &str, from: &str, limit: usize) -> Result<Vec<Entry>> {
-        try_join_all(self.inner.page(kind, from, limit).await?.into_iter().map(|entry| self.open(entry))).await
     }
 
     async fn between(&self, kind: &str, bounds: (&str, &str), descending: bool, limit: usize) -> Result<Vec<Entry>> {

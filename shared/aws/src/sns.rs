@@ -5,7 +5,10 @@ use std::sync::OnceLock;
 use async_trait::async_trait;
 use aws_config::SdkConfig;
 use aws_sdk_sns::{Client, types::MessageAttributeValue};
-use doorstep_core::{Error, Result, event::Event, ports::Topic};
+use doorstep_core::{
+    Error, Result,
+    store::{event::Event, ports::Topic},
+};
 
 pub struct SnsTopic {
     sdk: SdkConfig,

@@ -9,10 +9,15 @@ use aws_sdk_sqs::{
     types::{MessageSystemAttributeName, QueueAttributeName, SendMessageBatchRequestEntry},
 };
 use doorstep_core::{
-    Error, Result, limits,
-    message::Attributes,
-    ports::{Alert, AlertKind, Clock, Depth, Incoming, Outgoing, Queue, QueueAttributes, Queues},
-    time::Time,
+    Error, Result,
+    domain::{limits, message::Attributes, time::Time},
+    store::{
+        origin::ErasureTarget,
+        ports::{
+            Alert, AlertKind, Clock, Depth, Incoming, Outgoing, Queue, QueueAttributes, Queues, Withdrawn,
+            send_in_rounds,
+        },
+    },
 };
 use futures_util::{StreamExt, future::join_all, stream};
 
@@ -125,11 +130,11 @@ impl Queues for SqsQueues {
         stream::iter(sends).buffered(BATCHES_AT_ONCE).concat().await
     }
 
-    async fn receive(&self, queue: Queue, hide: Duration) -> Result<Vec<Incoming>> {
-        Ok(self.receive_with(queue, hide).await?.0)
+    async fn send_in_order(&self, messages: &[Outgoing]) -> Vec<Result<()>> {
+        send_in_rounds(self, messages).await
     }
 
-    async fn receive_with(&self, queue: Queue, hide: Duration) -> Result<(Vec<Incoming>, QueueAttributes)> {
+    async fn receive(&self, queue: Queue, hide: Duration) -> Result<(Vec<Incoming>, QueueAttributes)> {
         let request = self.client().receive_message().queue_url(self.url(queue)).max_number_of_messages(10);
         // A short poll asks only some of SQS's servers, and may answer nothing from a queue that is not empty.
         let request =
@@ -184,6 +189,10 @@ impl Queues for SqsQueues {
         let [ready, in_flight, delayed] =
             names.map(|name| all.get(&name).and_then(|count| count.parse().ok()).unwrap_or(0));
         Ok(Depth { ready, in_flight, delayed })
+    }
+
+    async fn withdraw(&self, _: &ErasureTarget) -> Result<Option<Withdrawn>> {
+        Ok(None)
     }
 
     async fn alerts(&self) -> Vec<Alert> {

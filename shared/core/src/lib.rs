@@ -1,4 +1,4 @@
-//! Doorstep without its surroundings. Storage, queues, HTTP, time and randomness come in through [`ports`].
+//! Doorstep without its surroundings. Storage, queues, HTTP, time and randomness come in through [`store::ports`].
 //!
 //! Each layer uses only those declared before it.
 
@@ -12,19 +12,7 @@ pub mod worker;
 
 pub mod admin;
 
-pub mod engine;
-
-pub use self::{
-    admin as ops,
-    domain::{
-        activity, channel, config, error,
-        error::{Error, Fault, Result},
-        ids, json, limits, loose, message, outcome as decide, policy, rules, settings, text, time,
-    },
-    engine::Engine,
-    flow::gate,
-    store::{delivery, documents, event, index, metrics, ports, request, ticket},
-};
+pub use self::domain::error::{Error, Fault, Result};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 

@@ -8,7 +8,7 @@ use rusqlite::{
     backup::{Backup, StepResult},
 };
 
-use crate::directory::{Directory, FILES, Failure, QUEUES, blocking, create_private};
+use crate::directory::{Directory, FILES, FileError, QUEUES, blocking, create_private};
 
 /// Makes `to` a data directory, and answers its size. `to` appears only once it is whole and on disk.
 pub async fn backup(from: &Directory, to: &Path) -> Result<u64> {
@@ -21,7 +21,7 @@ pub async fn backup(from: &Directory, to: &Path) -> Result<u64> {
     copied.map_err(|error| Error::machinery(format!("write the backup {}", to.display()), error))
 }
 
-fn copy(from: &Directory, to: &Path) -> Result<u64, Failure> {
+fn copy(from: &Directory, to: &Path) -> Result<u64, FileError> {
     let to = std::path::absolute(to)?;
     let parent = to.parent().ok_or("it has no parent directory")?;
     fs::create_dir_all(parent)?;

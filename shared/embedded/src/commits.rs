@@ -5,7 +5,7 @@
 use std::sync::{Arc, mpsc};
 
 use doorstep_aws::SystemClock;
-use doorstep_core::{ports::Clock, time::Time};
+use doorstep_core::{domain::time::Time, store::ports::Clock};
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 use tokio::sync::oneshot;
 

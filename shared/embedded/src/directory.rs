@@ -15,7 +15,7 @@ pub(crate) const TABLES: &str = "tables.sqlite";
 pub(crate) const QUEUES: &str = "queues.sqlite";
 pub(crate) const FILES: [&str; 2] = [TABLES, QUEUES];
 
-pub(crate) type Failure = Box<dyn std::error::Error + Send + Sync>;
+pub(crate) type FileError = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Debug, Clone)]
 pub struct Directory(PathBuf);

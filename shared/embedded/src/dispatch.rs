@@ -6,9 +6,10 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use aws_lambda_events::sqs::{SqsEvent, SqsMessage};
 use doorstep_aws::lambda::Handler;
 use doorstep_core::{
-    Engine, Result,
-    error::with_causes,
-    ports::{Incoming, Queue, Sequenced},
+    Result,
+    domain::error::with_causes,
+    flow::Instance,
+    store::ports::{Incoming, Queue, Sequenced},
 };
 use tokio::{
     sync::{mpsc, watch},
@@ -43,7 +44,7 @@ struct Handled {
 }
 
 pub(crate) struct Dispatcher {
-    engine: Arc<Engine>,
+    engine: Arc<Instance>,
     queues: Arc<LocalQueues>,
     queue: Queue,
     handler: Handler,
@@ -54,7 +55,7 @@ pub(crate) struct Dispatcher {
 }
 
 impl Dispatcher {
-    pub fn new(engine: Arc<Engine>, queues: Arc<LocalQueues>, queue: Queue, handler: Handler) -> Self {
+    pub fn new(engine: Arc<Instance>, queues: Arc<LocalQueues>, queue: Queue, handler: Handler) -> Self {
         Self {
             engine,
             queues,
@@ -151,7 +152,7 @@ async fn settle(queues: &LocalQueues, mut unsettled: mpsc::UnboundedReceiver<Han
     }
 }
 
-async fn invoke(engine: Arc<Engine>, queues: Arc<LocalQueues>, handler: Handler, batch: Batch) -> Handled {
+async fn invoke(engine: Arc<Instance>, queues: Arc<LocalQueues>, handler: Handler, batch: Batch) -> Handled {
     let Batch { messages, mut attributes, sequenced, .. } = batch;
     let handles: Vec<_> = messages.iter().map(|message| (message.id.clone(), message.handle.clone())).collect();
     let mut event = SqsEvent::default();

@@ -6,9 +6,11 @@ use async_trait::async_trait;
 use doorstep_aws::dynamo::Store;
 use doorstep_core::{
     Error, Result,
-    ports::{Activities, Removal},
-    store::origin::{Origin, Target},
-    time::Time,
+    domain::time::Time,
+    store::{
+        origin::{ErasureTarget, Origin},
+        ports::{Activities, Removal},
+    },
 };
 
 use crate::{
@@ -41,12 +43,8 @@ fn scrub(directory: &Directory) -> Result<u64> {
 
 #[async_trait]
 impl Activities for Scrubbed {
-    async fn keep(&self, key: &str, text: &str, until: Time) -> Result<()> {
-        self.store.keep(key, text, until).await
-    }
-
-    async fn keep_for(&self, key: &str, text: &str, until: Time, origin: &Origin) -> Result<()> {
-        self.store.keep_for(key, text, until, origin).await
+    async fn keep(&self, key: &str, text: &str, until: Time, origin: Option<&Origin>) -> Result<()> {
+        self.store.keep(key, text, until, origin).await
     }
 
     async fn extend(&self, key: &str, bytes: usize, until: Time) -> Result<bool> {
@@ -61,7 +59,7 @@ impl Activities for Scrubbed {
         self.store.remove(key, bytes, origin).await
     }
 
-    async fn purge(&self, target: &Target, cursor: Option<&str>) -> Result<(u64, Option<String>)> {
+    async fn purge(&self, target: &ErasureTarget, cursor: Option<&str>) -> Result<(u64, Option<String>)> {
         let (deleted, cursor) = self.store.purge(target, cursor).await?;
         let directory = self.directory.clone();
         let unused = if cursor.is_none() { blocking(move || scrub(&directory)).await? } else { 0 };

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use doorstep_core::{ports::Queue, time::Time};
+use doorstep_core::{domain::time::Time, store::ports::Queue};
 use rusqlite::{Connection, OptionalExtension, Transaction, params};
 
 /// What an event source takes from a FIFO queue at once.

@@ -9,7 +9,7 @@ use std::{
 };
 
 use doorstep_aws::SystemClock;
-use doorstep_core::ports::{Alert, AlertKind, Clock, Queue};
+use doorstep_core::store::ports::{Alert, AlertKind, Clock, Queue};
 use rusqlite::{Connection, ErrorCode, params};
 
 use crate::directory::{Directory, FILES, QUEUES, TABLES, blocking};
@@ -129,7 +129,7 @@ fn stall(connection: &Connection, queue: Queue) -> rusqlite::Result<Option<Strin
     let now = SystemClock.now();
     let (oldest, in_flight, returning): (Option<i64>, u64, u64) =
         connection.query_row(sql, params![queue.name(), now.0, MANY_RECEIVES], |row| row.try_into())?;
-    let waited = oldest.map_or(Duration::ZERO, |at| now.since(doorstep_core::time::Time(at)));
+    let waited = oldest.map_or(Duration::ZERO, |at| now.since(doorstep_core::domain::time::Time(at)));
     Ok(match () {
         _ if returning > 0 => {
             Some(format!("messages keep coming back ({returning}); the `message.returned` log lines say why"))

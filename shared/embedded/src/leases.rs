@@ -6,12 +6,16 @@ use async_trait::async_trait;
 use doorstep_aws::{SystemClock, dynamo::Store};
 use doorstep_core::{
     Result,
-    delivery::{Delivery, State, Summary},
-    ids::{DeliveryId, Token},
-    index::IndexQuery,
-    ports::{Clock, Deliveries, Put},
-    store::origin::Target,
-    time::Time,
+    domain::{
+        ids::{DeliveryId, Token},
+        time::Time,
+    },
+    store::{
+        delivery::{Delivery, State, Summary},
+        index::IndexQuery,
+        origin::ErasureTarget,
+        ports::{Clock, Deliveries, Put},
+    },
 };
 
 use crate::peers::Peers;
@@ -58,7 +62,7 @@ impl Deliveries for Leases {
         self.store.due(shard, until, limit).await
     }
 
-    async fn scan(&self, target: &Target, cursor: Option<&str>) -> Result<(Vec<DeliveryId>, Option<String>)> {
+    async fn scan(&self, target: &ErasureTarget, cursor: Option<&str>) -> Result<(Vec<DeliveryId>, Option<String>)> {
         self.store.scan(target, cursor).await
     }
 }

@@ -32,12 +32,18 @@ use doorstep_aws::{
     metrics::{EmbeddedMetrics, NoMetrics},
 };
 use doorstep_core::{
-    Engine, Result,
-    error::with_causes,
-    event::Event,
+    Result,
+    domain::{
+        error::with_causes,
+        settings::{Settings, Variables, variable},
+    },
+    flow::Instance,
     middleware::Registry,
-    ports::{Ports, Queue, Topic},
-    settings::{Settings, Variables, variable},
+    store::{
+        event::Event,
+        ports::{Ports, Queue, Topic},
+    },
+    worker,
 };
 use futures_util::future::BoxFuture;
 use tokio::{
@@ -72,7 +78,7 @@ const MOURNING: Duration = Duration::from_secs(120);
 const RECLAIM_EVERY: Duration = Duration::from_secs(15);
 
 pub struct Runtime {
-    pub engine: Arc<Engine>,
+    pub engine: Arc<Instance>,
     pub tables: LocalTables,
     pub metrics: Arc<Prometheus>,
     directory: Directory,
@@ -97,19 +103,19 @@ impl Runtime {
             _ => Arc::new(NoMetrics),
         }));
         let aws = Arc::new(|| Box::pin(doorstep_aws::sdk_config()) as _);
-        let (catalog, destinations) =
+        let (config, destinations) =
             doorstep_aws::with_secrets(store.clone(), variables, DefaultTargets::Loopback, aws)?;
         let ports = Ports {
             deliveries: leases.clone(),
             activities: Arc::new(Scrubbed { store, directory: directory.clone() }),
-            catalog: Arc::new(Unchanged::of(catalog, tables.clone())),
+            config: Arc::new(Unchanged::of(config, tables.clone())),
             queues: queues.clone(),
             topic: Arc::new(LoggedTopic),
             destinations,
             clock: leases,
             metrics: metrics.clone(),
         };
-        Ok(Self { engine: Arc::new(Engine::new(ports, settings, middleware)), tables, metrics, directory, queues })
+        Ok(Self { engine: Arc::new(Instance::new(ports, settings, middleware)), tables, metrics, directory, queues })
     }
 
     /// Takes a producer's calls to SQS. `url` is where it is served.
@@ -219,8 +225,8 @@ impl Runtime {
             let deadline = self.engine.now() + dispatch::FUNCTION_TIMEOUT;
             // After a failure, the next sweep comes soon.
             match self.queues.has_backlog().await {
-                Ok(false) => drop(self.engine.sweep(deadline).await),
-                _ => drop(doorstep_core::worker::end_long_waits(&self.engine, deadline).await),
+                Ok(false) => drop(worker::sweep(&self.engine, deadline).await),
+                _ => drop(worker::end_long_waits(&self.engine, deadline).await),
             }
             sleep(SWEEP_EVERY).await;
         }

@@ -9,9 +9,18 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
+use doorstep_aws::SystemClock;
+use doorstep_core::store::ports::Clock;
 use tempfile::NamedTempFile;
 
-use crate::{directory::Directory, queue::random_id};
+use crate::directory::Directory;
+
+/// One that no other process on the directory draws.
+pub(crate) fn random_id() -> u128 {
+    let mut bytes = [0; 16];
+    SystemClock.fill_random(&mut bytes);
+    u128::from_be_bytes(bytes)
+}
 
 pub(crate) struct Peers {
     directory: Directory,

@@ -6,10 +6,13 @@ use std::{
 };
 
 use doorstep_core::{
-    Engine, admin,
-    metrics::{Count, Report, Timing},
-    ports::{AlertKind, Metrics, Queue},
-    time::Time,
+    admin,
+    domain::time::Time,
+    flow::Instance,
+    store::{
+        metrics::{Count, Report, Timing},
+        ports::{AlertKind, Metrics, Queue},
+    },
 };
 use strum::VariantArray;
 
@@ -61,7 +64,7 @@ impl Prometheus {
         Self { totals: Mutex::default(), next }
     }
 
-    pub async fn text(&self, engine: &Engine) -> String {
+    pub async fn text(&self, engine: &Instance) -> String {
         let totals = self.totals.lock().unwrap_or_else(PoisonError::into_inner).clone();
         totals.counters() + &totals.histograms() + &gauges(engine).await
     }
@@ -102,8 +105,8 @@ impl Totals {
     }
 }
 
-async fn gauges(engine: &Engine) -> String {
-    let (problems, mut depths) = (admin::problems(engine).await, Vec::new());
+async fn gauges(engine: &Instance) -> String {
+    let (problems, mut depths) = (admin::status::problems(engine).await, Vec::new());
     // Behind a lock, a depth would be as stuck as everything else.
     for queue in Queue::every().filter(|_| problems.iter().all(|problem| problem.kind != AlertKind::Locked)) {
         let Ok(depth) = engine.ports.queues.depth(queue).await else { continue };

@@ -3,15 +3,20 @@
 use std::{collections::HashMap, path::Path, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use doorstep_aws::SystemClock;
+
 use doorstep_core::{
-    Error, Result, limits,
-    message::Attributes,
-    ports::{Alert, Clock, Depth, Incoming, Outgoing, Queue, QueueAttributes, Queues, Sequenced, Withdrawn},
-    store::origin::Target,
-    text::{sqs_allows, sqs_allows_id},
-    ticket::Ticket,
-    time::Time,
+    Error, Result,
+    domain::{
+        limits,
+        message::Attributes,
+        text::{sqs_allows, sqs_allows_id},
+        time::Time,
+    },
+    store::{
+        origin::ErasureTarget,
+        ports::{Alert, Depth, Incoming, Outgoing, Queue, QueueAttributes, Queues, Sequenced, Withdrawn},
+        ticket::Ticket,
+    },
 };
 use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, config::DbConfig, params};
 use tokio::sync::Notify;
@@ -22,7 +27,7 @@ use crate::{
     fifo,
     health::{Health, LastFailure},
     journal::Journal,
-    peers::Peers,
+    peers::{Peers, random_id},
     space,
 };
 
@@ -89,12 +94,6 @@ pub(crate) fn check(message: &Outgoing) -> Result<(), &'static str> {
         (sqs_allows_id(&message.group), "a group must be 1 to 128 visible ASCII characters"),
     ];
     rules.into_iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, why)| Err(why))
-}
-
-pub(crate) fn random_id() -> u128 {
-    let mut bytes = [0; 16];
-    SystemClock.fill_random(&mut bytes);
-    u128::from_be_bytes(bytes)
 }
 
 fn connect(path: &Path) -> Result<(Journal, Connection), Box<dyn std::error::Error + Send + Sync>> {
@@ -386,11 +385,7 @@ impl Queues for LocalQueues {
         }
     }
 
-    async fn receive(&self, queue: Queue, hide: Duration) -> Result<Vec<Incoming>> {
-        Ok(self.receive_with(queue, hide).await?.0)
-    }
-
-    async fn receive_with(&self, queue: Queue, hide: Duration) -> Result<(Vec<Incoming>, QueueAttributes)> {
+    async fn receive(&self, queue: Queue, hide: Duration) -> Result<(Vec<Incoming>, QueueAttributes)> {
         while let Some(Batch { messages, attributes, .. }) = self.take(queue, String::new(), hide, |_| 10).await? {
             if !messages.is_empty() {
                 let typed = |given: Vec<Attribute>| Attributes::typed(given.iter().map(|(a, b, c)| (&**a, &**b, &**c)));
@@ -408,7 +403,7 @@ impl Queues for LocalQueues {
         self.hide(vec![handle.into()], Duration::ZERO).await
     }
 
-    async fn withdraw(&self, target: &Target) -> Result<Option<Withdrawn>> {
+    async fn withdraw(&self, target: &ErasureTarget) -> Result<Option<Withdrawn>> {
         let target = target.clone();
         let withdraw = move |write: &Transaction, now: Time| {
             let mut select = write

@@ -4,7 +4,7 @@
 use std::{collections::BTreeSet, fs, time::Duration};
 
 use doorstep_aws::SystemClock;
-use doorstep_core::{ports::Clock, request};
+use doorstep_core::store::{ports::Clock, request};
 use rusqlite::{Connection, TransactionBehavior, params};
 
 use crate::directory::{self, Directory, FILES, TABLES};

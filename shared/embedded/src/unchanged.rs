@@ -9,26 +9,26 @@ use std::{
 use async_trait::async_trait;
 use doorstep_core::{
     Result,
-    ids::Token,
-    ports::{Catalog, Entry, Put},
+    domain::ids::Token,
+    store::ports::{ConfigStore, Entry, Put},
 };
 
 use crate::tables::{Edition, LocalTables};
 
-const KINDS: [&str; 4] = ["channel", "gate", "key", "tenant"];
+const KINDS: [&str; 5] = ["alias", "channel", "gate", "key", "tenant"];
 const MOST_REMEMBERED: usize = 1000;
 
 type Remembered = HashMap<(&'static str, String), (Edition, Option<Entry>)>;
 
 pub(crate) struct Unchanged {
-    catalog: Arc<dyn Catalog>,
+    config: Arc<dyn ConfigStore>,
     tables: LocalTables,
     remembered: Mutex<Remembered>,
 }
 
 impl Unchanged {
-    pub fn of(catalog: Arc<dyn Catalog>, tables: LocalTables) -> Self {
-        Self { catalog, tables, remembered: Mutex::default() }
+    pub fn of(config: Arc<dyn ConfigStore>, tables: LocalTables) -> Self {
+        Self { config, tables, remembered: Mutex::default() }
     }
 
     fn remembered(&self) -> MutexGuard<'_, Remembered> {
@@ -37,17 +37,17 @@ impl Unchanged {
 }
 
 #[async_trait]
-impl Catalog for Unchanged {
+impl ConfigStore for Unchanged {
     async fn get(&self, kind: &str, key: &str) -> Result<Option<Entry>> {
         let Some(kind) = KINDS.into_iter().find(|often| *often == kind) else {
-            return self.catalog.get(kind, key).await;
+            return self.config.get(kind, key).await;
         };
         // The edition is taken first, so a change during the read makes the answer stale.
         let (edition, name) = (self.tables.edition().await?, (kind, key.to_string()));
         if let Some((_, entry)) = self.remembered().get(&name).filter(|(read_in, _)| *read_in == edition) {
             return Ok(entry.clone());
         }
-        let entry = self.catalog.get(kind, key).await?;
+        let entry = self.config.get(kind, key).await?;
         let mut remembered = self.remembered();
         if remembered.len() >= MOST_REMEMBERED {
             remembered.clear();
@@ -57,34 +57,30 @@ impl Catalog for Unchanged {
     }
 
     async fn list(&self, kind: &str, prefix: &str) -> Result<Vec<Entry>> {
-        self.catalog.list(kind, prefix).await
-    }
-
-    async fn page(&self, kind: &str, from: &str, limit: usize) -> Result<Vec<Entry>> {
-        self.catalog.page(kind, from, limit).await
+        self.config.list(kind, prefix).await
     }
 
     async fn between(&self, kind: &str, bounds: (&str, &str), descending: bool, limit: usize) -> Result<Vec<Entry>> {
-        self.catalog.between(kind, bounds, descending, limit).await
+        self.config.between(kind, bounds, descending, limit).await
     }
 
     async fn put(&self, kind: &str, entry: &Entry, over: Option<&Token>) -> Result<Put<Entry>> {
-        self.catalog.put(kind, entry, over).await
+        self.config.put(kind, entry, over).await
     }
 
     async fn delete(&self, kind: &str, key: &str, token: &Token) -> Result<bool> {
-        self.catalog.delete(kind, key, token).await
+        self.config.delete(kind, key, token).await
     }
 
     async fn reserve(&self, key: &str, now: i64, span: i64, busy: bool) -> Result<i64> {
-        self.catalog.reserve(key, now, span, busy).await
+        self.config.reserve(key, now, span, busy).await
     }
 
     fn sealing_key(&self) -> Option<&str> {
-        self.catalog.sealing_key()
+        self.config.sealing_key()
     }
 
     async fn stale_channels(&self) -> Result<Vec<String>> {
-        self.catalog.stale_channels().await
+        self.config.stale_channels().await
     }
 }

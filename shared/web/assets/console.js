@@ -62,7 +62,7 @@ for (const type of ["pointerdown", "pointerup", "pointercancel"]) {
 // Somebody is about to press, copy or type.
 function inUse() {
   const typed = (field) => field === document.activeElement || field.value !== field.defaultValue;
-  return pressing || !getSelection().isCollapsed || all("main :is(textarea, [type=search])").some(typed);
+  return pressing || !getSelection().isCollapsed || all("main :is(textarea, [type=search], [type=text])").some(typed);
 }
 
 async function refresh() {

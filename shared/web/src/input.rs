@@ -3,9 +3,12 @@
 use axum::{
     body::Bytes,
     extract::{FromRequest, FromRequestParts, Path, Query, Request},
-    http::{StatusCode, header, request::Parts},
+    http::{StatusCode, Uri, header, request::Parts},
 };
-use doorstep_core::{Fault, domain::portal, ids::DeliveryId, json, text::one_line};
+use doorstep_core::{
+    Fault,
+    domain::{ids::DeliveryId, json, portal, text::one_line},
+};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, value::RawValue};
 
@@ -31,9 +34,20 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Params<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        let query = Query::try_from_uri(&parts.uri);
-        query.map(|Query(params)| Self(params)).map_err(|refusal| Problem::bad_request(refusal.body_text()))
+        read_query(&parts.uri).map(Self)
     }
+}
+
+fn read_query<T: DeserializeOwned>(uri: &Uri) -> Result<T> {
+    Query::try_from_uri(uri).map(|Query(params)| params).map_err(|refusal| Problem::bad_request(refusal.body_text()))
+}
+
+/// A query as two types: the pairs with these `keys`, and the rest. serde's `flatten` would let unknown keys pass.
+pub fn split_query<A: DeserializeOwned, B: DeserializeOwned>(uri: &Uri, keys: &[&str]) -> Result<(A, B)> {
+    let pairs = uri.query().unwrap_or_default().split('&');
+    let (own, rest) = pairs.partition(|pair| pair.split('=').next().is_some_and(|key| keys.contains(&key)));
+    let part = |pairs: Vec<&str>| Uri::try_from(format!("/?{}", pairs.join("&"))).unwrap_or_else(|_| uri.clone());
+    Ok((read_query(&part(own))?, read_query(&part(rest))?))
 }
 
 #[derive(Clone, Copy)]
@@ -105,24 +119,7 @@ impl Body {
     }
 }
 
-/// A setting that may be in the query or in the body.
-pub fn either<T: PartialEq>(key: &str, in_query: Option<T>, in_body: Option<T>) -> Result<Option<T>> {
-    match (in_query, in_body) {
-        (Some(one), Some(other)) if one != other => {
-            Err(Problem::invalid(format!("{key}: differs from the one in the URL")))
-        }
-        (one, other) => Ok(one.or(other)),
-    }
-}
-
 /// Text that is no id names nothing.
 pub fn delivery_id(text: &str) -> Result<DeliveryId> {
     text.parse().map_err(Problem::not_found)
-}
-
-/// Gives an object the value that its URL or its key implies, unless it has one of its own.
-pub fn fill(object: &mut Value, key: &str, implied: &str) {
-    if object[key].is_null() {
-        object[key] = implied.into();
-    }
 }

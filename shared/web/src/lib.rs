@@ -1,11 +1,11 @@
 //! The two HTTP APIs, the console and the portal: one router, which `doorstep dev`, `doorstep console` and the `api`
-//! function all serve. These fronts add nothing to the engine's operations but who may call them, and how the answers look.
+//! function all serve. Each of these fronts parses a request, calls `admin` with a principal, and renders the answer.
 
 mod api;
-mod caller;
+mod bearer;
 mod console;
-mod dead;
-mod editing;
+mod html;
+mod idempotency;
 mod input;
 mod once;
 mod portal;
@@ -21,7 +21,7 @@ use axum::{
     middleware::map_response,
     response::Response,
 };
-use doorstep_core::Engine;
+use doorstep_core::flow::Instance;
 
 use self::problem::Problem;
 pub use self::{
@@ -32,15 +32,15 @@ pub use self::{
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; \
     form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
-pub fn router(engine: Arc<Engine>, hosting: Hosting) -> Router {
+pub fn router(instance: Arc<Instance>, hosting: Hosting) -> Router {
     let (public, rates) = (matches!(hosting, Hosting::FunctionUrl), Arc::default());
-    api::router(engine.clone(), public, Arc::clone(&rates))
+    api::router(instance.clone(), public, Arc::clone(&rates))
         .method_not_allowed_fallback(async || {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this path does not take that method; see the Allow header")
         })
-        .merge(svix::router(engine.clone(), rates))
-        .merge(portal::router(engine.clone()))
-        .merge(console::router(engine, hosting))
+        .merge(svix::router(instance.clone(), rates))
+        .merge(portal::router(instance.clone()))
+        .merge(console::router(instance, hosting))
         .fallback(async || Problem::not_found("there is no such path; /openapi.json lists them"))
         .layer(DefaultBodyLimit::max(input::BODY_BYTES))
         .layer(Extension(input::Scheme(if public { "https" } else { "http" })))

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::response::Response;
-use doorstep_core::{Engine, Result, admin::Once, error::with_causes};
+use doorstep_core::{Result, admin::once::Once, domain::error::with_causes, flow::Instance};
 
 pub struct Asked {
     /// The caller's key or session.
@@ -23,14 +23,14 @@ pub enum Answered {
 
 /// The work goes on if its caller hangs up, as a browser does at a second click.
 pub async fn run(
-    engine: Arc<Engine>,
+    instance: Arc<Instance>,
     asked: Asked,
     work: impl Future<Output = Answered> + Send + 'static,
 ) -> Result<Answered> {
     let task = tokio::spawn(async move {
-        let once = Once::new(&engine, &asked.credential, &asked.name);
+        let once = Once::new(&instance, &asked.credential, &asked.name);
         if let Some(earlier) = once.begin(&asked.fingerprint).await? {
-            return Ok(Answered::Done(earlier.answer, Some(engine.now().since(earlier.at))));
+            return Ok(Answered::Done(earlier.answer, Some(instance.now().since(earlier.at))));
         }
         let answered = work.await;
         let kept = if let Answered::Done(answer, _) = &answered { Some(answer.clone()) } else { None };

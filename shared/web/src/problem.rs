@@ -6,7 +6,7 @@ use axum::{
     http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
-use doorstep_core::{Error, Fault, error::with_causes};
+use doorstep_core::{Error, Fault, domain::error::with_causes};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -23,14 +23,20 @@ pub struct Problem {
     pub status: u16,
     /// What is wrong, in words.
     pub detail: String,
+    /// The key of the input that `detail` is about, for a front that has its own name for that.
+    #[serde(skip)]
+    pub fault: Option<Box<Fault>>,
+    /// The same request is under way, so this one is worth repeating.
+    #[serde(skip)]
+    pub busy: bool,
     #[serde(skip)]
     retry_after_seconds: Option<u64>,
 }
 
 impl Problem {
     pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
-        let title = status.canonical_reason().unwrap_or_default();
-        Self { kind: "about:blank", title, status: status.as_u16(), detail: detail.into(), retry_after_seconds: None }
+        let (title, status, detail) = (status.canonical_reason().unwrap_or_default(), status.as_u16(), detail.into());
+        Self { kind: "about:blank", title, status, detail, fault: None, busy: false, retry_after_seconds: None }
     }
 
     pub fn bad_request(detail: impl Into<String>) -> Self {
@@ -58,7 +64,7 @@ impl Problem {
     /// For an error about the URL: 422 speaks of a body.
     pub fn in_query(error: Error) -> Self {
         match error {
-            Error::Invalid(why) => Self::bad_request(why),
+            Error::Invalid(fault) => Self::bad_request(fault.to_string()),
             other => other.into(),
         }
     }
@@ -75,7 +81,7 @@ impl Problem {
             response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
         response.headers_mut().extend(self.retry_after_seconds.map(|seconds| (header::RETRY_AFTER, seconds.into())));
-        // The console finds it here, and makes a page of it.
+        // The other fronts find it here, and give it their own form.
         response.extensions_mut().insert(self.clone());
         response
     }
@@ -90,7 +96,10 @@ impl IntoResponse for Problem {
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         match error {
-            Error::Invalid(why) => Self::invalid(why),
+            Error::Invalid(fault) => fault.into(),
+            Error::TooLarge(why) => Self::new(StatusCode::PAYLOAD_TOO_LARGE, why),
+            Error::Forbidden(why) => Self::forbidden(why),
+            Error::Busy(why) => Self { busy: true, ..Self::new(StatusCode::CONFLICT, why) },
             Error::NotFound(why) => Self::not_found(why),
             Error::Conflict(why) => Self::new(StatusCode::CONFLICT, why),
             Error::Machinery { .. } => {
@@ -103,6 +112,6 @@ impl From<Error> for Problem {
 
 impl From<Fault> for Problem {
     fn from(fault: Fault) -> Self {
-        Self::invalid(fault.to_string())
+        Self { fault: Some(fault.clone().into()), ..Self::invalid(fault.to_string()) }
     }
 }

@@ -15,7 +15,7 @@ use axum::{
     http::{HeaderMap, StatusCode},
 };
 use doorstep_aws::SystemClock;
-use doorstep_core::ports::{Clock, Queue};
+use doorstep_core::store::ports::{Clock, Queue};
 use doorstep_embedded::LocalTables;
 use serde_json::{Value, json};
 
@@ -24,7 +24,7 @@ use crate::{endpoint::Server, local::Directory};
 /// Lambda's limit on an event.
 const EVENT_BYTES: usize = 6 * 1024 * 1024;
 const BILLED_CHUNK: usize = 64 * 1024;
-const MESSAGE_BYTES: usize = doorstep_core::limits::MESSAGE_BYTES;
+const MESSAGE_BYTES: usize = doorstep_core::domain::limits::MESSAGE_BYTES;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Requests {

@@ -45,7 +45,7 @@ impl Server {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Manner {
+pub enum Behaviour {
     Healthy,
     /// Answers 503 to the first request of every tenth delivery.
     Flaky,
@@ -74,13 +74,13 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub async fn start(manner: Manner) -> Result<Self> {
-        Self::over(false, manner).await
+    pub async fn start(behaviour: Behaviour) -> Result<Self> {
+        Self::over(false, behaviour).await
     }
 
-    pub async fn over(tls: bool, manner: Manner) -> Result<Self> {
+    pub async fn over(tls: bool, behaviour: Behaviour) -> Result<Self> {
         let seen = Arc::<Mutex<Seen>>::default();
-        let router = Router::new().fallback(answer).with_state((manner, seen.clone()));
+        let router = Router::new().fallback(answer).with_state((behaviour, seen.clone()));
         let server = if tls { Server::on(tls::Secured::bind().await?, router)? } else { Server::start(router).await? };
         Ok(Self { url: if tls { format!("https://{}", server.address) } else { server.url() }, seen, _server: server })
     }
@@ -98,26 +98,26 @@ impl Endpoint {
     }
 }
 
-async fn answer(State((manner, seen)): State<(Manner, Arc<Mutex<Seen>>)>, body: Bytes) -> StatusCode {
+async fn answer(State((behaviour, seen)): State<(Behaviour, Arc<Mutex<Seen>>)>, body: Bytes) -> StatusCode {
     let Ok(number) = workload::number_of(&body) else { return StatusCode::BAD_REQUEST };
     drop(body);
     let accepts = {
         let (mut seen, now) = (seen.lock().expect("the endpoint does not panic"), Instant::now());
         seen.requests += 1;
-        let accepts = match manner {
-            Manner::Healthy => true,
-            Manner::Flaky => !(number.is_multiple_of(10) && seen.refused.insert(number)),
-            Manner::Outage => now - *seen.first.get_or_insert(now) >= OUTAGE,
-            Manner::RefusesTheFirst => !(number == 0 && seen.refused.insert(number)),
-            Manner::Down | Manner::Hangs => false,
+        let accepts = match behaviour {
+            Behaviour::Healthy => true,
+            Behaviour::Flaky => !(number.is_multiple_of(10) && seen.refused.insert(number)),
+            Behaviour::Outage => now - *seen.first.get_or_insert(now) >= OUTAGE,
+            Behaviour::RefusesTheFirst => !(number == 0 && seen.refused.insert(number)),
+            Behaviour::Down | Behaviour::Hangs => false,
         };
         seen.repeats += usize::from(accepts && seen.accepted.insert(number, now).is_some());
         accepts
     };
-    if manner == Manner::Hangs {
+    if behaviour == Behaviour::Hangs {
         std::future::pending::<()>().await;
     }
-    if manner != Manner::RefusesTheFirst {
+    if behaviour != Behaviour::RefusesTheFirst {
         sleep(ANSWER_AFTER).await;
     }
     if accepts { StatusCode::NO_CONTENT } else { StatusCode::SERVICE_UNAVAILABLE }

@@ -3,14 +3,14 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use doorstep_core::ports::Queue;
+use doorstep_core::store::ports::Queue;
 use futures_util::future::try_join_all;
 use tokio::time::sleep;
 
 use crate::{
     Setup,
     cloud::Cloud,
-    lambda::{Instance, TIMEOUT, Used},
+    lambda::{FunctionInstance, TIMEOUT, Used},
     process::PATIENCE,
 };
 
@@ -18,7 +18,7 @@ use crate::{
 pub const INTAKE_BATCH: usize = 50;
 const TICKET_BATCH: usize = 10;
 
-pub struct Functions(Vec<(Queue, usize, Instance)>);
+pub struct Functions(Vec<(Queue, usize, FunctionInstance)>);
 
 impl Functions {
     pub async fn start(setup: &Setup, cloud: &Cloud, intake_batch: usize) -> Result<Self> {
@@ -29,7 +29,7 @@ impl Functions {
             ("dead-letter", Queue::DeadLetter, TICKET_BATCH, 1),
         ] {
             for _ in 0..count {
-                instances.push((queue, batch, Instance::start(setup, function, cloud).await?));
+                instances.push((queue, batch, FunctionInstance::start(setup, function, cloud).await?));
             }
         }
         Ok(Self(instances))

@@ -15,7 +15,7 @@ use axum::{
     routing::{get, post},
 };
 use doorstep_aws::SystemClock;
-use doorstep_core::ports::{Clock, Queue};
+use doorstep_core::store::ports::{Clock, Queue};
 use serde_json::Value;
 use tokio::{
     sync::{Mutex, mpsc},
@@ -53,7 +53,7 @@ pub struct Used {
     pub log_bytes: u64,
 }
 
-pub struct Instance {
+pub struct FunctionInstance {
     pub process: Process,
     /// From starting the process to its first poll.
     pub start: Duration,
@@ -66,7 +66,7 @@ pub struct Instance {
     _server: Server,
 }
 
-impl Instance {
+impl FunctionInstance {
     pub async fn start(setup: &Setup, function: &str, cloud: &Cloud) -> Result<Self> {
         let ((events, waiting), (called, mut calls)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
         let router = Router::new()

@@ -4,12 +4,18 @@ use std::{fs::File, path::PathBuf};
 
 use anyhow::Result;
 use doorstep_core::{
-    Engine,
-    ops::PublishAs,
-    ports::{Depth, Queue},
+    admin::{deliveries, messages::Publisher},
+    domain::message::Attributes,
+    flow::Instance,
+    store::{
+        delivery::Summary,
+        filter::Filter,
+        listing::{Direction, View},
+        ports::{Depth, Queue},
+    },
 };
 use doorstep_embedded::Runtime;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::{
@@ -28,11 +34,11 @@ impl Directory {
     pub async fn with(channels: &[Value]) -> Result<Self> {
         let root = TempDir::new()?;
         let runtime = Runtime::open(&root.path().join("data"), &|_| None, doorstep_extensions::middleware()).await?;
-        workload::apply(&runtime.engine, channels).await?;
+        workload::apply(&runtime.engine, json!({"channels": channels})).await?;
         Ok(Self { runtime, root })
     }
 
-    pub fn engine(&self) -> &Engine {
+    pub fn instance(&self) -> &Instance {
         &self.runtime.engine
     }
 
@@ -69,16 +75,20 @@ impl Directory {
     }
 
     pub async fn publish_each(&self, numbers: std::ops::Range<usize>, message: impl Fn(usize) -> String) -> Result<()> {
+        let who = workload::operator();
+        let publisher = Publisher::new(&who, self.instance(), None).await?;
         for chunk in numbers.collect::<Vec<_>>().chunks(500) {
-            let prepare = |&number| self.engine().prepare(&message(number), PublishAs::default());
-            let prepared = chunk.iter().map(prepare).collect::<Result<Vec<_>, _>>()?;
-            self.engine().publish(&prepared).await.into_iter().collect::<Result<(), _>>()?;
+            let mut prepared = Vec::new();
+            for &number in chunk {
+                prepared.push(publisher.prepare(&message(number), None, &Attributes::default()).await?);
+            }
+            publisher.publish(&prepared).await.into_iter().collect::<Result<(), _>>()?;
         }
         Ok(())
     }
 
     pub async fn depth(&self, queue: Queue) -> Result<Depth> {
-        Ok(self.engine().ports.queues.depth(queue).await?)
+        Ok(self.instance().ports.queues.depth(queue).await?)
     }
 
     /// Whether every message that is due has been finished.
@@ -91,4 +101,10 @@ impl Directory {
         }
         Ok(true)
     }
+}
+
+pub async fn newest(instance: &Instance, view: View, filter: &Filter, count: usize) -> Result<Vec<Summary>> {
+    let mut listing =
+        deliveries::list(&workload::operator(), instance, view, filter, Direction::NewestFirst, None).await?;
+    Ok(listing.page(count).await?.items)
 }

@@ -1,7 +1,14 @@
 //! What is delivered, and to which channels.
 
 use anyhow::{Context, Result};
-use doorstep_core::{Engine, config::Config};
+use doorstep_core::{
+    admin::{
+        Front, Principal,
+        config::{self, Planning},
+    },
+    domain::config::Config,
+    flow::Instance,
+};
 use serde_json::{Value, json};
 
 const ITEM: &str = r#"{"sku":"A-10442","name":"Walnut desk organiser","quantity":2,"price":34.5}"#;
@@ -37,7 +44,11 @@ pub fn quick_retries(tracking: &str) -> Value {
     })
 }
 
-pub async fn apply(engine: &Engine, channels: &[Value]) -> Result<()> {
-    let config = Config::parse(&json!({"channels": channels}).to_string(), None, &|_| None)?;
-    Ok(engine.apply(&engine.plan(&config, false).await?).await?)
+pub fn operator() -> Principal {
+    Principal::admin(Front::Cli, async { "a benchmark".into() })
+}
+
+pub async fn apply(instance: &Instance, file: Value) -> Result<()> {
+    let (who, file) = (&operator(), Config::parse(&file.to_string(), None, &|_| None)?);
+    Ok(config::apply(who, instance, &config::plan(who, instance, &file, Planning::default()).await?).await?)
 }

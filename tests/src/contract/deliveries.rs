@@ -3,14 +3,19 @@
 use std::collections::BTreeSet;
 
 use doorstep_core::{
-    delivery::{ActivityRef, Attempt, Delivery, Detail, Filing, Reason, Replay, RuleRef, Stage, State, Status},
-    domain::record::{Arrival, Context, Event, transition},
-    ids::{Carrier, ChannelKey, DeliveryId, Token},
-    index::{DEAD_SHARDS, DUE_SHARDS, Index, IndexQuery, Partition},
-    ports::{Deliveries, Put},
-    settings::Settings,
-    store::origin::{Subject, Target},
-    time::Time,
+    domain::{
+        ids::{Carrier, ChannelKey, DeliveryId, Token},
+        record::{ActivityRef, Arrival, Attempt, Context, Event, Filing, Replay, RuleRef, Stage, transition},
+        settings::Settings,
+        status::{Reason, Status},
+        time::Time,
+    },
+    store::{
+        delivery::{Delivery, Detail, State},
+        index::{DEAD_SHARDS, DUE_SHARDS, Index, IndexQuery, Partition},
+        origin::{ErasureTarget, Subject},
+        ports::{Deliveries, Put},
+    },
 };
 use futures_util::future::join_all;
 
@@ -42,7 +47,8 @@ pub fn waiting(n: i64, write: &str) -> Delivery {
         replayed_by: None,
     };
     let context = Context { now: at, settings: &Settings::default(), carrier: None };
-    let record = transition(None, Event::Arrive(&arrival), &context).expect("nothing is in its way").record;
+    let record =
+        transition(None, Event::Arrive(&arrival, &Default::default()), &context).expect("nothing is in its way").record;
     Delivery { token: Some(token(write)), check_at: None, ..(&record).into() }
 }
 
@@ -206,7 +212,7 @@ pub async fn a_scan_finds_what_no_index_has(store: &dyn Deliveries) {
         ("ac", Subject::All, &[]),
     ] {
         let (target, mut found, mut cursor) =
-            (Target { tenant: tenant.into(), subject, until: AT }, BTreeSet::new(), None);
+            (ErasureTarget { tenant: tenant.into(), uid: None, subject, until: AT }, BTreeSet::new(), None);
         loop {
             let (ids, next) = store.scan(&target, cursor.as_deref()).await.unwrap();
             found.extend(ids);

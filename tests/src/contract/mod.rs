@@ -2,7 +2,7 @@
 //! simulation's in-memory ports stand for the real ones. Each case needs empty tables and queues.
 
 pub mod activities;
-pub mod catalog;
+pub mod config;
 pub mod deliveries;
 pub mod queues;
 
@@ -12,7 +12,7 @@ macro_rules! contract {
     ($run:ident, all) => {
         $crate::contract!($run, deliveries);
         $crate::contract!($run, activities);
-        $crate::contract!($run, catalog);
+        $crate::contract!($run, config);
         $crate::contract!($run, queues);
     };
     ($run:ident, deliveries) => {
@@ -26,8 +26,8 @@ macro_rules! contract {
             a_text_comes_back_whole a_missing_text_cannot_be_extended an_expiry_is_never_lowered
             a_repeat_does_not_hide_a_text_from_an_erasure_but_a_later_message_does);
     };
-    ($run:ident, catalog) => {
-        $crate::contract!($run, catalog:
+    ($run:ident, config) => {
+        $crate::contract!($run, config:
             a_stale_writer_loses a_delete_needs_the_token a_list_is_of_one_kind_and_prefix_in_key_order
             reservations_never_overlap);
     };

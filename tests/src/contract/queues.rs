@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use doorstep_core::ports::{Depth, Incoming, Outgoing, Queue, Queues};
+use doorstep_core::store::ports::{Depth, Incoming, Outgoing, Queue, Queues};
 use tokio::time::{Instant, sleep};
 
 const QUEUE: Queue = Queue::Retry;
@@ -24,7 +24,7 @@ async fn receive(queues: &dyn Queues, count: usize, hide: Duration) -> Vec<Incom
     let (deadline, mut received) = (Instant::now() + PATIENCE, Vec::new());
     while received.len() < count {
         assert!(Instant::now() < deadline, "{} of {count} messages came", received.len());
-        let batch = queues.receive(QUEUE, hide).await.unwrap();
+        let batch = queues.receive(QUEUE, hide).await.unwrap().0;
         assert!(batch.len() <= 10);
         received.extend(batch);
         sleep(Duration::from_millis(10)).await;
@@ -35,12 +35,12 @@ async fn receive(queues: &dyn Queues, count: usize, hide: Duration) -> Vec<Incom
 pub async fn a_message_comes_back_until_it_is_deleted(queues: &dyn Queues) {
     let body = "{\"a\": \"\\u00e9 é <&> 😀\"}\r\n";
     send(queues, &[message(body, 0)]).await;
-    assert_eq!(queues.receive(Queue::Intake, LONG).await.unwrap(), []);
+    assert_eq!(queues.receive(Queue::Intake, LONG).await.unwrap().0, []);
     let first = receive(queues, 1, Duration::from_secs(1)).await.remove(0);
     let again = receive(queues, 1, LONG).await.remove(0);
     assert_eq!((first.body.as_str(), first.sent_at.is_some()), (body, true));
     assert_eq!((&again.id, &again.body, again.sent_at), (&first.id, &first.body, first.sent_at));
-    assert_eq!(queues.receive(QUEUE, LONG).await.unwrap(), [], "it is hidden");
+    assert_eq!(queues.receive(QUEUE, LONG).await.unwrap().0, [], "it is hidden");
     queues.delete(QUEUE, &again.handle).await.unwrap();
     assert_eq!(queues.depth(QUEUE).await.unwrap(), Depth::default());
 }

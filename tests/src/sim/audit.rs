@@ -3,45 +3,32 @@
 use std::collections::BTreeSet;
 
 use doorstep_core::{
-    delivery::{ActivityRef, Delivery, Filing, Reason, Stage, State::*},
-    domain::tenant::TenantSettings,
-    event::{self, Event},
-    gate::Gate,
-    ids::{self, Carrier, ChannelKey, DeliveryId},
-    message::{Intake, ReceiptStatus},
-    metrics::Count,
-    ops::{Filter, Job, View},
-    ports::Queue,
+    domain::{
+        ids::{Carrier, ChannelKey, DeliveryId},
+        message::{Intake, ReceiptStatus},
+        record::{ActivityRef, Filing, Stage},
+        status::Reason,
+        tenant::Tenant,
+    },
+    flow::gate::Gate,
+    store::{
+        delivery::{Delivery, State::*},
+        event::{self, Event},
+        filter::Filter,
+        listing::View,
+        metrics::Count,
+        ports::Queue,
+    },
+    worker::jobs::Job,
 };
 use serde::de::DeserializeOwned;
 
-use super::{Invariant, World, state::State, tables::is_reservation};
-
-/// One delivery that a message may have to lead to.
-#[derive(Debug, Clone)]
-pub(super) struct Owed {
-    id: DeliveryId,
-    channel: String,
-    activity: ActivityRef,
-    /// The id that it has as a conflict.
-    conflict: DeliveryId,
-    /// What the endpoint should get.
-    body: String,
-}
-
-#[derive(Clone, Default)]
-pub(super) struct Owing {
-    /// The tenant whose rules choose among the deliveries. Without one, all are owed.
-    routed_for: Option<&'static str>,
-    deliveries: Vec<Owed>,
-}
-
-impl Owed {
-    pub fn new(id: DeliveryId, channel: &str, published: &str, body: String) -> Self {
-        let conflict = id.beside(&ids::hash(&[published], 16));
-        Self { id, channel: channel.into(), activity: ActivityRef::of(published), conflict, body }
-    }
-}
+use super::{
+    Invariant, World,
+    ledger::{Owed, Owing},
+    services::is_reservation,
+    state::State,
+};
 
 impl State {
     pub fn owe(&mut self, message: String, routed_for: Option<&'static str>, deliveries: Vec<Owed>) {
@@ -53,7 +40,7 @@ impl State {
 
     /// A status event on its way to a tenant's own channel is owed like any message.
     pub fn owe_an_event(&mut self, message: String, body: &str) {
-        let Ok(Intake::Message(sent)) = Intake::parse(body) else { return };
+        let Ok((Intake::Message(sent), ..)) = Intake::read(body) else { return };
         let Some(id) = sent.id.filter(|id| id.starts_with(event::ID_PREFIX)) else { return };
         self.ledger.told.insert(id.clone());
         let (tenant, activity) = (sent.tenant.unwrap_or_default(), sent.activity.as_str());
@@ -105,7 +92,7 @@ impl State {
     }
 
     pub fn documents<T: DeserializeOwned>(&self, kind: &str) -> Vec<T> {
-        let entries = self.tables.catalog.get(kind).into_iter().flat_map(|entries| entries.values());
+        let entries = self.tables.config.get(kind).into_iter().flat_map(|entries| entries.values());
         entries.map(|entry| serde_json::from_str(&entry.json).expect("the engine wrote it")).collect()
     }
 
@@ -150,7 +137,7 @@ impl State {
 
     /// A tenant with an events channel hears of each of its dead letters there.
     fn check_tenant_was_told(&mut self, record: &Delivery) {
-        let listens = |tenant: &TenantSettings| tenant.id == record.key.tenant && tenant.events_channel.is_some();
+        let listens = |tenant: &Tenant| tenant.id == record.key.tenant && tenant.events_channel.is_some();
         let listens = self.documents("tenant").iter().any(listens);
         if let Some(event) = Event::of_delivery(record).filter(|event| listens && !event.is_about_an_event()) {
             let told = self.ledger.told.contains(&event.id);
@@ -164,9 +151,7 @@ impl World {
     pub(super) async fn audit(&self) {
         self.audit_tenants().await;
         self.audit_shop().await;
-        let listed =
-            async { self.engine.list(View::DeadLetters, &Filter::default(), None).await?.take(usize::MAX).await };
-        let listed = listed.await.expect("a healed table can be read");
+        let listed = self.admin.list(View::DeadLetters, &Filter::default()).await.expect("a healed table can be read");
         let listed: BTreeSet<_> = listed.into_iter().map(|dead| dead.id).collect();
         let state = &mut *self.shared.lock();
         for message in state.ledger.owed.keys().cloned().collect::<Vec<_>>() {

@@ -1,6 +1,9 @@
 //! What a receiver and a support agent rely on: the secrets that sign, and what the record says was sent.
 
-use doorstep_core::{delivery::Delivery, ports::Request, request::KEY_PREFIX, time::DAY};
+use doorstep_core::{
+    domain::time::DAY,
+    store::{delivery::Delivery, ports::Request, request::KEY_PREFIX},
+};
 use serde_json::Value;
 
 use super::{Invariant, state::State, workload::FIRST_SECRET};

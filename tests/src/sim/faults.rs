@@ -125,7 +125,7 @@ impl Faults {
     }
 }
 
-/// A port that lies so that one of the engine's guards has no effect. It shows that the simulation can fail.
+/// A port or a front that lies so that one of the engine's guards has no effect. It shows that the simulation can fail.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Sabotage {
     /// Records come back with their lease already over.
@@ -152,4 +152,12 @@ pub enum Sabotage {
     Times,
     /// The store says that it has deleted a text, and keeps it.
     Removal,
+    /// A cancelled delivery comes back as any other dead letter.
+    Cancel,
+    /// A dead letter comes back without its `expires_at`, as if every replay lifted that.
+    Expiry,
+    /// What a discard leaves of a withdrawn delivery does not say which activity it was.
+    Discard,
+    /// The portal gives its customers an operator's role.
+    Rights,
 }

@@ -3,34 +3,24 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use doorstep_core::{
-    delivery::{Delivery, Reason, State::*},
-    gate::Gate,
-    ids::ChannelKey,
-    ports::Request,
-    time::Time,
+    domain::{status::Reason, time::Time},
+    flow::gate::Gate,
+    store::{
+        delivery::{Delivery, State::*},
+        ports::Request,
+    },
 };
 
 use super::{
     Fault, Invariant, Reply,
     link::{Link, MOST_SKEW},
-    shapes::{LIMITED, WELL},
     state::State,
+    workload::{LIMITED, WELL},
 };
 
 const SECOND: Duration = Duration::from_secs(1);
 /// The calls around one request, when none of them goes wrong.
 const OWN_CALLS: Duration = Duration::from_millis(30);
-
-#[derive(Default)]
-pub(super) struct Flow {
-    /// No fault of this run can make a call slow or fail.
-    prompt: bool,
-    /// When each instance's invocation began, and how long each channel's requests in it have taken.
-    invocations: BTreeMap<u64, (Time, BTreeMap<ChannelKey, Duration>)>,
-    /// For each channel and interval, the microsecond at which an evenly spaced next request would be due.
-    due: BTreeMap<(ChannelKey, i64), i64>,
-    paused_since: BTreeMap<ChannelKey, Time>,
-}
 
 impl State {
     pub fn expect_prompt_calls(&mut self) {
@@ -48,9 +38,11 @@ impl State {
 
     pub fn saw_gate(&mut self, json: &str) {
         let (Ok(Gate { channel, pause, .. }), now) = (serde_json::from_str(json), self.now()) else { return };
-        match pause {
-            None => _ = self.ledger.flow.paused_since.remove(&channel),
-            Some(_) => _ = self.ledger.flow.paused_since.entry(channel).or_insert(now),
+        match (self.ledger.flow.pauses.remove(&channel), pause) {
+            (Some((_, ended)), None) => self.check_resume(&ended),
+            (old, pause) => {
+                self.ledger.flow.pauses.extend(pause.map(|it| (channel, (old.map_or(now, |old| old.0), it))))
+            }
         }
     }
 
@@ -66,7 +58,7 @@ impl State {
         *own += reply.after.min(request.timeout) + OWN_CALLS;
 
         let cached = if first_attempt { self.setup.settings.cache_for } else { Duration::ZERO };
-        let paused = flow.paused_since.get(&key).is_some_and(|since| *since + cached < *began);
+        let paused = flow.pauses.get(&key).is_some_and(|(since, _)| *since + cached < *began);
 
         let hurried = request.channel.rate_limit.filter(|_| !probe).is_some_and(|rate| {
             let interval = rate.interval_us();

@@ -2,23 +2,18 @@
 //! because the sweep makes up for a missing ticket, minutes late.
 
 use doorstep_core::{
-    delivery::{Delivery, Filing, Reason, State::*},
-    ids::{Carrier, DeliveryId},
-    index,
-    time::Time,
+    domain::{ids::Carrier, record::Filing, status::Reason},
+    store::{
+        delivery::{Delivery, State::*},
+        index,
+    },
 };
 
-use super::{Invariant, ledger::Story, state::State};
-
-/// A write that a ticket must follow.
-pub(super) struct HandOff {
-    id: DeliveryId,
-    version: u64,
-    /// Tells the write from one of the same version after a discard.
-    at: Time,
-    tick: u64,
-    writer: Option<u64>,
-}
+use super::{
+    Invariant,
+    ledger::{HandOff, Story},
+    state::State,
+};
 
 impl State {
     pub fn expect_hand_off(&mut self, old: Option<&Delivery>, new: &Delivery) {

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use doorstep_core::time::Time;
+use doorstep_core::domain::time::Time;
 
 use super::Reply;
 

@@ -12,12 +12,15 @@ use std::{
 
 use async_trait::async_trait;
 use doorstep_core::{
-    Engine, Error, Result,
-    event::Event,
-    metrics::Report,
+    Error, Result,
+    domain::time::Time,
+    flow::Instance,
     middleware::Registry,
-    ports::{Clock, Metrics, Ports, Topic},
-    time::Time,
+    store::{
+        event::Event,
+        metrics::Report,
+        ports::{Clock, Metrics, Ports, Topic},
+    },
 };
 use futures_util::future::{Either, select};
 use tokio::{sync::Notify, time::sleep};
@@ -41,13 +44,13 @@ pub(super) struct Link {
     crashed: Notify,
 }
 
-/// A process: an engine, with its caches and counters, that lasts until it crashes.
-pub(super) struct Instance {
-    pub engine: Arc<Engine>,
+/// An engine, with its caches and counters, that lasts until it crashes.
+pub(super) struct Process {
+    pub engine: Arc<Instance>,
     pub link: Arc<Link>,
 }
 
-impl Instance {
+impl Process {
     pub fn start(shared: &Shared, role: Option<&'static str>) -> Self {
         let mut state = shared.lock();
         state.tick += 1;
@@ -62,14 +65,14 @@ impl Instance {
         let ports = Ports {
             deliveries: link.clone(),
             activities: link.clone(),
-            catalog: link.clone(),
+            config: link.clone(),
             queues: link.clone(),
             topic: link.clone(),
             destinations: link.clone(),
             clock: link.clone(),
             metrics: link.clone(),
         };
-        Self { engine: Arc::new(Engine::new(ports, state.setup.settings.clone(), Registry::default())), link }
+        Self { engine: Arc::new(Instance::new(ports, state.setup.settings.clone(), Registry::default())), link }
     }
 
     /// `None` if the process crashed first. The work is then dropped where it stood.
@@ -229,6 +232,10 @@ impl Clock for Link {
 
     fn fill_random(&self, bytes: &mut [u8]) {
         self.shared.lock().rng.fill(bytes);
+    }
+
+    fn holder(&self) -> Option<&str> {
+        None
     }
 }
 

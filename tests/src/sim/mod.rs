@@ -3,27 +3,36 @@
 //! A [`World`] is a deployment that checks the promises at every effect. [`run_seed`] gives one a random workload and
 //! random faults, heals it, and requires that everything finishes. Nothing but the seed decides what happens.
 
+mod asks;
 mod audit;
+mod buttons;
 mod campaign;
-mod customers;
 mod endpoints;
 mod evidence;
 mod faults;
 mod flow;
 mod hand_offs;
+mod invariants;
 mod ledger;
 mod limiter;
 mod link;
 mod operators;
 mod order;
+mod people;
 mod policies;
 mod queues;
+mod reply;
+mod requests;
 mod seed;
+mod services;
+mod setup;
 mod shapes;
+mod shop;
 mod state;
 mod tables;
 mod tenants;
 mod times;
+mod withdrawals;
 mod workers;
 mod workload;
 mod world;
@@ -31,12 +40,14 @@ mod writes;
 
 pub use self::{
     campaign::{Campaign, run_seeds},
-    endpoints::{Reply, Seen},
     faults::{Fault, Sabotage},
-    ledger::{Invariant, Violation},
+    invariants::{Invariant, Violation},
     limiter::Limiter,
-    queues::Posted,
+    people::{Person, of_channel},
+    reply::{Reply, Seen},
     seed::{Verdict, run_seed},
+    services::Posted,
+    setup::Setup,
     shapes::Shape,
-    world::{Setup, World},
+    world::World,
 };

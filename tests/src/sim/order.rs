@@ -1,40 +1,27 @@
 //! The promise of order: what a seed publishes for it, and the checks at every request.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use doorstep_core::{
-    delivery::{Delivery, Reason, State::*},
-    domain::record::Record,
-    ids::{ChannelKey, DeliveryId},
-    metrics::Count,
-    ports::{Incoming, Sequenced},
+    domain::{
+        ids::{ChannelKey, DeliveryId},
+        record::Record,
+        status::Reason,
+    },
+    store::{
+        delivery::{Delivery, State::*},
+        metrics::Count,
+        ports::{Incoming, Sequenced},
+    },
 };
+use serde_json::Value;
 
 use super::{
     Invariant,
+    ledger::Member,
     state::State,
     workload::{self, CHANNELS, Extra, TENANT, pick},
 };
-
-#[derive(Default)]
-pub(super) struct Order {
-    /// Each ordered delivery's line, and its place there.
-    places: BTreeMap<DeliveryId, ((&'static str, &'static str), usize)>,
-    lines: BTreeMap<(&'static str, &'static str), Vec<Member>>,
-    /// These have ended once in a way that lets their key go on.
-    pub released: BTreeSet<DeliveryId>,
-    /// Messages, by the queue's ids.
-    pub redriven: BTreeSet<String>,
-    pub redelivered: BTreeSet<String>,
-}
-
-#[derive(Clone)]
-struct Member {
-    id: DeliveryId,
-    message: String,
-    routed: bool,
-    requested: bool,
-}
 
 /// A few messages with one of two keys. `round` is their place in the run.
 pub(super) fn publish(state: &mut State, round: usize) {
@@ -50,7 +37,13 @@ pub(super) fn publish(state: &mut State, round: usize) {
             let (id, order) = (DeliveryId::of(&ChannelKey::new(TENANT, channel), &id), &mut state.ledger.order);
             let line = order.lines.entry((channel, key)).or_default();
             order.places.insert(id.clone(), ((channel, key), line.len()));
-            line.push(Member { id, message: message.clone(), routed: channels.is_empty(), requested: false });
+            line.push(Member {
+                id,
+                message: message.clone(),
+                routed: channels.is_empty(),
+                requested: false,
+                added: None,
+            });
         }
         if twice {
             workload::send_with(state, TENANT, Some(id), channels, text, extra);
@@ -60,7 +53,8 @@ pub(super) fn publish(state: &mut State, round: usize) {
 
 impl State {
     pub fn note_order(&mut self, old: Option<&Delivery>, record: &Delivery) {
-        let blocks = record.detail.terms.spot.as_ref().is_some_and(|spot| spot.blocks);
+        self.note_beginning(&record.id);
+        let blocks = record.detail.schedule.position.as_ref().is_some_and(|position| position.blocks);
         match record.detail.state {
             Dead { reason, .. }
                 if blocks && !matches!(reason, Reason::Cancelled | Reason::Stranded | Reason::Undelivered) => {}
@@ -71,19 +65,38 @@ impl State {
         }
     }
 
+    pub fn saw_rules(&mut self) {
+        let takes_paid = |rule: &Value| rule["tenant"] == TENANT && rule["when"]["value"] == "paid";
+        let rule = self.documents("rule").into_iter().find(takes_paid).unwrap_or_default();
+        let route = serde_json::from_value(rule["channels"].clone());
+        let now = self.now();
+        self.ledger.order.routes.push((now, route.unwrap_or_default()));
+        self.ledger.rules_written_at = now;
+    }
+
+    /// An earlier receive may have gone by rules without this channel, and let the rest of its key go on.
+    fn note_beginning(&mut self, id: &DeliveryId) {
+        let (order, cache_for) = (&mut self.ledger.order, self.setup.settings.cache_for);
+        let Some(&(name, place)) = order.places.get(id) else { return };
+        let member = &mut order.lines.get_mut(&name).expect("it has a place there")[place];
+        member.added.get_or_insert_with(|| {
+            let Some([first, _, ..]) = order.receives.get(&member.message).map(Vec::as_slice) else { return false };
+            let oldest_cached = order.routes.iter().rposition(|(from, _)| *from + cache_for < *first).unwrap_or(0);
+            member.routed && order.routes[oldest_cached..].iter().any(|(_, route)| !route.iter().any(|it| it == name.0))
+        });
+    }
+
     /// Whether later ones need not wait for it.
     fn is_passed(&self, member: &Member) -> bool {
         let (order, story) = (&self.ledger.order, self.ledger.stories.get(&member.id));
-        // A change of the rules can give a message that comes back a channel that it did not have.
-        let rerouted =
-            member.routed && order.redelivered.contains(&member.message) && self.ledger.routes[TENANT].len() > 1;
         order.released.contains(&member.id)
             || order.redriven.contains(&member.message)
             || story.is_some_and(|story| story.untracked && !story.taken.is_empty())
-            || rerouted
+            || member.added == Some(true)
     }
 
     pub fn check_order(&mut self, id: &DeliveryId) {
+        self.note_beginning(id);
         let Some(&(name, place)) = self.ledger.order.places.get(id) else { return };
         let line = &self.ledger.order.lines[&name];
         let is_owed = |member: &Member| !member.routed || self.tables.live().any(|it| it.id == member.id);
@@ -128,6 +141,6 @@ impl State {
     }
 
     pub fn has_lines(&self) -> bool {
-        self.tables.catalog.iter().any(|(kind, entries)| kind.starts_with("line#") && !entries.is_empty())
+        self.tables.config.iter().any(|(kind, entries)| kind.starts_with("line#") && !entries.is_empty())
     }
 }

@@ -1,101 +1,25 @@
 //! The queues in memory, with SQS's visibility, redrive and refusals.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeSet, time::Duration};
 
 use async_trait::async_trait;
 use doorstep_core::{
     Error, Result,
-    ports::{Depth, Incoming, Outgoing, Queue, Queues, Sequenced},
-    time::Time,
+    domain::ids::Carrier,
+    store::{
+        origin::ErasureTarget,
+        ports::{
+            Alert, Depth, Incoming, Outgoing, Queue, QueueAttributes, Queues, Sequenced, Withdrawn, send_in_rounds,
+        },
+    },
 };
-use tokio::sync::Notify;
 
 use super::{
     Fault, Invariant,
     link::{Access, Link},
+    services::{Posted, Stored},
     state::State,
 };
-
-/// A message that the engine put on a queue.
-#[derive(Debug, Clone)]
-pub struct Posted {
-    pub queue: Queue,
-    pub at: Time,
-    pub message: Outgoing,
-}
-
-#[derive(Clone)]
-struct Stored {
-    body: String,
-    sent_at: Time,
-    visible_at: Time,
-    receives: u32,
-    /// On a FIFO queue.
-    group: Option<String>,
-}
-
-#[derive(Default)]
-pub(super) struct Line {
-    messages: BTreeMap<u64, Stored>,
-    by_visibility: BTreeSet<(Time, u64)>,
-    pub changed: Arc<Notify>,
-}
-
-#[derive(Default)]
-pub(super) struct MemoryQueues {
-    lines: [Line; 6],
-    last_number: u64,
-    pub posted: Vec<Posted>,
-}
-
-impl MemoryQueues {
-    pub fn line(&mut self, queue: Queue) -> &mut Line {
-        &mut self.lines[queue as usize]
-    }
-}
-
-impl Line {
-    pub fn next_visible(&self) -> Option<Time> {
-        self.next(&BTreeSet::new()).map(|(at, _)| at)
-    }
-
-    /// The message that can be received first. On a FIFO queue it is the first of its group, but for those `taken`.
-    fn next(&self, taken: &BTreeSet<u64>) -> Option<(Time, u64)> {
-        if self.messages.first_key_value()?.1.group.is_none() {
-            return self.by_visibility.first().copied();
-        }
-        let mut groups = BTreeSet::new();
-        let heads = self.messages.iter().filter(|(number, it)| !taken.contains(number) && groups.insert(&it.group));
-        heads.map(|(number, message)| (message.visible_at, *number)).min()
-    }
-
-    pub fn purge(&mut self) {
-        self.messages.clear();
-        self.by_visibility.clear();
-    }
-
-    fn insert(&mut self, number: u64, message: Stored) {
-        self.remove(number);
-        if message.group.is_some() || self.next_visible().is_none_or(|next| message.visible_at < next) {
-            self.changed.notify_waiters();
-        }
-        self.by_visibility.insert((message.visible_at, number));
-        self.messages.insert(number, message);
-    }
-
-    fn remove(&mut self, number: u64) -> Option<Stored> {
-        let message = self.messages.remove(&number)?;
-        self.by_visibility.remove(&(message.visible_at, number));
-        if message.group.is_some() {
-            self.changed.notify_waiters();
-        }
-        Some(message)
-    }
-}
 
 /// Why SQS would refuse the message. It is written from SQS's rules, not with the engine's idea of them.
 fn refusal(message: &Outgoing) -> Option<&'static str> {
@@ -122,6 +46,7 @@ impl State {
         let late = if self.strikes(Fault::LateMessage) { self.millis(..120_000) } else { Duration::ZERO };
         let visible_at = now + delay + late + self.setup.queue_lag;
         self.note(|| format!("  q{number} on {} for {visible_at}: {body}", queue.name()));
+        self.ledger.withdrawals.queued_at.insert(Carrier::of(&format!("q{number}")), now);
         self.queues.line(queue).insert(number, Stored { body, sent_at: now, visible_at, receives: 0, group });
         format!("q{number}")
     }
@@ -158,7 +83,7 @@ impl State {
             if let Some(group) = message.group.clone() {
                 taken.insert(number);
                 sequenced.push(Sequenced { group, sequence: handle.clone(), redelivered: message.receives > 0 });
-                self.ledger.order.redelivered.extend((message.receives > 0).then(|| id.clone()));
+                self.ledger.order.receives.entry(id.clone()).or_default().push(now);
             }
             batch.push(Incoming { id, body: message.body.clone(), sent_at: Some(message.sent_at), handle });
             let visible_at = now + if self.strikes(Fault::Duplicate) { self.millis(1..1000) } else { hide };
@@ -217,8 +142,13 @@ impl Queues for Link {
         sent.unwrap_or_else(|error| vec![Err(error); messages.len()])
     }
 
-    async fn receive(&self, queue: Queue, hide: Duration) -> Result<Vec<Incoming>> {
-        self.call(("queues.receive", queue.name()), Access::Send, move |state| state.receive(queue, 10, hide)).await
+    async fn send_in_order(&self, messages: &[Outgoing]) -> Vec<Result<()>> {
+        send_in_rounds(self, messages).await
+    }
+
+    async fn receive(&self, queue: Queue, hide: Duration) -> Result<(Vec<Incoming>, QueueAttributes)> {
+        let receive = move |state: &mut State| (state.receive(queue, 10, hide), QueueAttributes::new());
+        self.call(("queues.receive", queue.name()), Access::Send, receive).await
     }
 
     async fn delete(&self, queue: Queue, handle: &str) -> Result<()> {
@@ -239,5 +169,13 @@ impl Queues for Link {
 
     async fn depth(&self, queue: Queue) -> Result<Depth> {
         self.call(("queues.depth", queue.name()), Access::Send, move |state| state.depth(queue)).await
+    }
+
+    async fn withdraw(&self, _: &ErasureTarget) -> Result<Option<Withdrawn>> {
+        Ok(None)
+    }
+
+    async fn alerts(&self) -> Vec<Alert> {
+        Vec::new()
     }
 }

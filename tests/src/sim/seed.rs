@@ -2,14 +2,19 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use doorstep_core::{channel::Tracking, gate::Gate, ops::Remedy, ports::Queue, settings::Settings, time::DAY};
+use doorstep_core::{
+    admin,
+    domain::{channel::Tracking, settings::Settings, time::DAY},
+    flow::{Action, gate::Gate},
+    store::ports::Queue,
+};
 use fastrand::Rng;
 use tokio::time::sleep;
 
 use super::{
-    Fault, Invariant, Sabotage, Setup, Shape, Violation, World, customers,
+    Fault, Invariant, Sabotage, Setup, Shape, Violation, World, buttons,
     faults::Faults,
-    operators, order, times,
+    operators, order, shop, times,
     workload::{self, FIRST_ROUTE, NEWCOMER, TENANT, pick},
 };
 
@@ -91,17 +96,16 @@ async fn suffer(world: &World, rng: &mut Rng, faults: Faults, shape: Shape, seed
     if rng.u8(..8) == 0 {
         config.channels.splice(0..0, (0..8).map(|n| workload::channel(rng, "earlier", &n.to_string())));
     }
-    let applied = async { world.engine.apply(&world.engine.plan(&config, false).await?).await };
-    applied.await.expect("the configuration is valid");
+    world.admin.apply(&config).await.expect("the configuration is valid");
     if shop {
-        customers::open_shop(&world.engine, rng).await.expect("the tenant is valid");
+        shop::open(world, rng).await.expect("the tenant is valid");
     }
     // Messages that follow a change of the rules closely take another path.
     sleep(Duration::from_secs(pick(rng, &[0, 310, 310, 310]))).await;
     {
         let mut state = world.shared.lock();
         (state.faults, state.endpoint) = (faults, Some(workload::endpoints(rng)));
-        state.ledger.routes = [(TENANT, vec![FIRST_ROUTE.into()]), (NEWCOMER, vec![vec![""]])].into();
+        state.ledger.routes.extend([(TENANT, vec![FIRST_ROUTE.into()]), (NEWCOMER, vec![vec![""]])]);
         state.allow_for_faults();
     }
     let (ordered, timed) = (rng.bool(), rng.bool());
@@ -116,10 +120,13 @@ async fn suffer(world: &World, rng: &mut Rng, faults: Faults, shape: Shape, seed
             operators::operate(&world.shared, &editable);
         }
         if shop {
-            customers::publish(&mut world.shared.lock(), n);
+            shop::publish(&mut world.shared.lock(), n);
         }
         if shop && rng.u8(..3) == 0 {
-            customers::operate(&world.shared, n + 1);
+            shop::operate(&world.shared, n + 1);
+        }
+        if rng.u8(..3) == 0 {
+            buttons::press(&world.shared, shop);
         }
         let longest = pick(rng, &[0, 0, 30, 2000, 30_000]);
         sleep(Duration::from_millis(rng.u64(..=longest))).await;
@@ -129,6 +136,7 @@ async fn suffer(world: &World, rng: &mut Rng, faults: Faults, shape: Shape, seed
         if rng.bool() {
             operators::operate(&world.shared, &editable);
         }
+        buttons::press(&world.shared, shop);
     }
 }
 
@@ -163,14 +171,14 @@ async fn heal(world: &World) {
             )
         };
         if quarantined {
-            world.engine.drain_quarantine().await.expect("a healed queue can be drained");
+            admin::quarantine::drain(&world.admin.who, &world.engine).await.expect("a healed queue can be drained");
         }
         for (id, replayed) in blockers {
-            let remedy = if replayed { Remedy::Discard } else { Remedy::Replay { by: "healed".into() } };
-            world.engine.remedy(None, &id, &remedy).await.ok();
+            world.admin.act(if replayed { Action::Discard } else { Action::Replay }, &id).await.ok();
         }
         for gate in gates.iter().filter(|gate| gate.pause.is_some()) {
-            world.engine.resume_channel(&gate.channel, "healed").await.ok();
+            let who = world.admin.within(&gate.channel.tenant);
+            admin::channels::resume(&who, &world.engine, &gate.channel.channel, None).await.ok();
         }
     }
     world.audit().await;

@@ -1,20 +1,13 @@
 //! Most seeds are a dozen messages for three channels. Some add traffic of another shape, which is too slow for all.
 
-use doorstep_core::channel::Channel;
+use doorstep_core::domain::channel::Channel;
 use fastrand::Rng;
 use serde_json::json;
 
 use super::{
     state::State,
-    workload::{self, TENANT, pick},
+    workload::{self, HANGS, LIMITED, TENANT, WELL, pick},
 };
-
-/// Its endpoint answers at once, whatever the faults.
-pub(super) const WELL: &str = "well";
-/// Its endpoint's only fault is that it takes five requests a second.
-pub(super) const LIMITED: &str = "limited";
-/// How the names begin of channels whose endpoints hang until the faults end.
-pub(super) const HANGS: &str = "hangs";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Shape {

@@ -8,18 +8,17 @@ use std::{
     time::Duration,
 };
 
-use doorstep_core::{metrics::Count, time::Time};
+use doorstep_core::{domain::time::Time, store::metrics::Count};
 use fastrand::Rng;
 use futures_util::FutureExt;
 use tokio::time::Instant;
 
 use super::{
     Fault, Invariant, Setup, Violation,
-    endpoints::{Endpoint, Seen},
     faults::Faults,
     ledger::Ledger,
-    queues::MemoryQueues,
-    tables::Tables,
+    reply::{Reply, Seen},
+    services::{MemoryQueues, Tables},
 };
 
 /// 2030-01-01, midnight.
@@ -27,6 +26,8 @@ const EPOCH: Time = Time(1_893_456_000_000);
 
 /// Chooses calls that fail with no effect, by their name and subject.
 pub(super) type Breakage = Box<dyn FnMut(&str, &str) -> bool + Send>;
+
+pub(super) type Endpoint = Box<dyn FnMut(&mut State, &Seen) -> Reply + Send>;
 
 pub(super) struct State {
     pub setup: Setup,

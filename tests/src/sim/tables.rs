@@ -1,85 +1,31 @@
 //! The tables in memory, with indexes that can lag. The contract suite holds them to the DynamoDB store.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
-
 use async_trait::async_trait;
 use doorstep_core::{
     Result,
-    delivery::{self, Delivery, Summary},
-    ids::{Carrier, DEFAULT_TENANT, DeliveryId, Token},
-    index::{self, DUE_SHARDS, IndexQuery, Partition},
-    ports::{Activities, Catalog, Deliveries, Entry, Put, Removal},
-    store::origin::{Origin, SHARED, Subject, Target},
-    time::Time,
+    domain::{
+        ids::{Carrier, DEFAULT_TENANT, DeliveryId, Token},
+        record::ActivityRef,
+        status::Reason,
+        time::Time,
+    },
+    store::{
+        delivery::{self, Delivery, Summary},
+        index::IndexQuery,
+        origin::{ErasureTarget, Origin, SHARED, Subject},
+        ports::{Activities, ConfigStore, Deliveries, Entry, Put, Removal},
+    },
 };
 
 use super::{
     Fault, Sabotage,
     link::{Access, Link},
+    services::is_reservation,
     state::State,
 };
 
 /// Records in a page of a scan. Most seeds have more.
 const SCANNED: usize = 25;
-
-#[derive(Default)]
-pub(super) struct Tables {
-    pub records: BTreeMap<DeliveryId, Delivery>,
-    /// Each text with its expiry.
-    pub activities: BTreeMap<String, (String, Time)>,
-    origins: BTreeMap<String, Origin>,
-    pub catalog: BTreeMap<String, BTreeMap<String, Entry>>,
-    timelines: BTreeMap<String, i64>,
-    listed: BTreeMap<Partition, BTreeMap<String, Summary>>,
-    due: [BTreeSet<(Time, DeliveryId)>; 2 * DUE_SHARDS as usize],
-    /// Changes from one record to another that the indexes have yet to show, each with the time from which they do.
-    unindexed: VecDeque<(Time, Option<Delivery>, Option<Delivery>)>,
-}
-
-pub(super) fn is_reservation(record: &Delivery) -> bool {
-    record.detail.state == delivery::State::Vacant && record.detail.activity.bytes > 0
-}
-
-impl Tables {
-    pub fn live(&self) -> impl Iterator<Item = &Delivery> {
-        self.records.values().filter(|record| record.detail.state != delivery::State::Vacant)
-    }
-
-    fn catch_up(&mut self, now: Time) {
-        while let Some((_, old, new)) = self.unindexed.pop_front_if(|(from, ..)| *from <= now) {
-            if let Some(old) = old {
-                for (partition, position) in index::entries(&old, old.summary().status) {
-                    self.listed.entry(partition).or_default().remove(&position);
-                }
-                if let Some(at) = old.check_at {
-                    self.due[usize::from(index::due_shard(&old))].remove(&(at, old.id));
-                }
-            }
-            if let Some(new) = new {
-                let summary = new.summary();
-                for (partition, position) in index::entries(&new, summary.status) {
-                    self.listed.entry(partition).or_default().insert(position, summary.clone());
-                }
-                self.due[usize::from(index::due_shard(&new))].extend(new.check_at.map(|at| (at, new.id)));
-            }
-        }
-    }
-
-    /// Whether the indexes show every write.
-    pub fn indexed_by(&self, now: Time) -> bool {
-        self.unindexed.iter().all(|(from, ..)| *from <= now)
-    }
-
-    fn keep(&mut self, key: &str, text: &str, until: Time) {
-        let (_, expiry) = self.activities.entry(key.into()).or_insert_with(|| (text.into(), until));
-        *expiry = until.max(*expiry);
-    }
-
-    /// An activity goes the moment that it may, so an expiry that is too early shows.
-    fn activity(&mut self, key: &str, now: Time) -> Option<&mut (String, Time)> {
-        self.activities.get_mut(key).filter(|(_, until)| now <= *until)
-    }
-}
 
 impl State {
     fn forget(&mut self, key: &str) {
@@ -96,12 +42,15 @@ impl State {
         };
         let live = |record: &&Delivery| record.detail.state != delivery::State::Vacant;
         match (old.as_ref().filter(live), new.filter(live)) {
-            (None, None) if new.is_some_and(is_reservation) => self.reach("an id was reserved"),
+            (None, None) if new.is_some_and(is_reservation) => {
+                new.inspect(|reservation| self.note_arrival(reservation));
+                self.reach("an id was reserved")
+            }
             (None, None) => self.reach("a former channel was fenced"),
             (old, new) => self.saw_write(old, new),
         }
         let from = if self.strikes(Fault::StaleIndex) { self.now() + self.millis(..30_000) } else { self.now() };
-        self.tables.unindexed.push_back((from, old, new.cloned()));
+        self.tables.unindexed.push_back((from + self.setup.index_lag, old, new.cloned()));
     }
 
     /// The record as the table answers it, which under sabotage is not as it is stored.
@@ -109,7 +58,14 @@ impl State {
         let mut record = self.tables.records.get(id)?.clone();
         match (self.setup.sabotage, &mut record.detail.state) {
             (Some(Sabotage::Lease), delivery::State::Sending { lease_until, .. }) => *lease_until = Time(0),
-            (Some(Sabotage::Times), _) => (record.detail.terms.start, record.detail.terms.end) = (None, None),
+            (Some(Sabotage::Times), _) => (record.detail.schedule.start, record.detail.schedule.end) = (None, None),
+            (Some(Sabotage::Cancel), delivery::State::Dead { reason: reason @ Reason::Cancelled, .. }) => {
+                *reason = Reason::Exhausted
+            }
+            (Some(Sabotage::Expiry), delivery::State::Dead { .. }) => record.detail.schedule.end = None,
+            (Some(Sabotage::Discard), delivery::State::Vacant) if !record.message_id.is_empty() => {
+                record.detail.activity = ActivityRef::default()
+            }
             (Some(Sabotage::RepeatedHandOff), _) => record.detail.carrier = Carrier::default(),
             _ => {}
         }
@@ -196,7 +152,7 @@ impl Deliveries for Link {
         self.call(("deliveries.due", ""), Access::Read, read).await
     }
 
-    async fn scan(&self, target: &Target, cursor: Option<&str>) -> Result<(Vec<DeliveryId>, Option<String>)> {
+    async fn scan(&self, target: &ErasureTarget, cursor: Option<&str>) -> Result<(Vec<DeliveryId>, Option<String>)> {
         let (target, after) = (target.clone(), DeliveryId(cursor.unwrap_or_default().into()));
         self.call(("deliveries.scan", ""), Access::Read, move |state| {
             let page = Vec::from_iter(state.tables.live().filter(|record| record.id > after).take(SCANNED));
@@ -210,16 +166,12 @@ impl Deliveries for Link {
 
 #[async_trait]
 impl Activities for Link {
-    async fn keep(&self, key: &str, text: &str, until: Time) -> Result<()> {
-        let (call, key, text) = (("activities.keep", key), key.to_string(), text.to_string());
-        self.call(call, Access::Write, move |state| state.tables.keep(&key, &text, until)).await
-    }
-
-    async fn keep_for(&self, key: &str, text: &str, until: Time, origin: &Origin) -> Result<()> {
-        let (call, key, text, origin) = (("activities.keep", key), key.to_string(), text.to_string(), origin.clone());
+    async fn keep(&self, key: &str, text: &str, until: Time, origin: Option<&Origin>) -> Result<()> {
+        let (call, key, text, origin) = (("activities.keep", key), key.to_string(), text.to_string(), origin.cloned());
         self.call(call, Access::Write, move |state| {
             state.tables.keep(&key, &text, until);
-            state.saw_text(&key, &text, &origin);
+            let Some(origin) = &origin else { return };
+            state.saw_text(&key, &text, origin);
             let noted = state.tables.origins.entry(key.clone()).or_insert_with(|| origin.clone());
             if noted.marks != origin.marks {
                 *noted = Origin { marks: SHARED.into(), since: origin.since };
@@ -244,7 +196,11 @@ impl Activities for Link {
         .await
     }
 
-    async fn purge(&self, target: &Target, _: Option<&str>) -> Result<(u64, Option<String>)> {
+    fn purges_unused(&self) -> bool {
+        false
+    }
+
+    async fn purge(&self, target: &ErasureTarget, _: Option<&str>) -> Result<(u64, Option<String>)> {
         let target = target.clone();
         self.call(("activities.purge", ""), Access::Write, move |state| {
             let (tables, keys) = (&state.tables, state.tables.activities.keys());
@@ -275,16 +231,16 @@ impl Activities for Link {
 }
 
 #[async_trait]
-impl Catalog for Link {
+impl ConfigStore for Link {
     async fn get(&self, kind: &str, key: &str) -> Result<Option<Entry>> {
-        let (call, kind, key) = (("catalog.get", kind), kind.to_string(), key.to_string());
-        self.call(call, Access::Read, move |state| state.tables.catalog.get(&kind)?.get(&key).cloned()).await
+        let (call, kind, key) = (("config.get", kind), kind.to_string(), key.to_string());
+        self.call(call, Access::Read, move |state| state.tables.config.get(&kind)?.get(&key).cloned()).await
     }
 
     async fn list(&self, kind: &str, prefix: &str) -> Result<Vec<Entry>> {
-        let (call, kind, prefix) = (("catalog.list", kind), kind.to_string(), prefix.to_string());
+        let (call, kind, prefix) = (("config.list", kind), kind.to_string(), prefix.to_string());
         self.call(call, Access::Read, move |state| {
-            let entries = state.tables.catalog.get(&kind).into_iter().flat_map(|all| all.range(prefix.clone()..));
+            let entries = state.tables.config.get(&kind).into_iter().flat_map(|all| all.range(prefix.clone()..));
             let entries: Vec<_> =
                 entries.map_while(|(key, entry)| key.starts_with(&prefix).then(|| entry.clone())).collect();
             state.spend("documents listed", entries.len());
@@ -293,40 +249,31 @@ impl Catalog for Link {
         .await
     }
 
-    async fn page(&self, kind: &str, from: &str, limit: usize) -> Result<Vec<Entry>> {
-        let (call, kind, from) = (("catalog.list", kind), kind.to_string(), from.to_string());
-        let read = move |state: &mut State| -> Vec<_> {
-            let entries = state.tables.catalog.get(&kind).filter(|_| state.setup.sabotage != Some(Sabotage::Line));
-            entries
-                .into_iter()
-                .flat_map(|all| all.range(from.clone()..))
-                .map(|(_, entry)| entry.clone())
-                .take(limit)
-                .collect()
+    async fn between(&self, kind: &str, bounds: (&str, &str), descending: bool, limit: usize) -> Result<Vec<Entry>> {
+        let (call, kind, keys) = (("config.list", kind), kind.to_string(), bounds.0.to_string()..=bounds.1.into());
+        let is_line = kind.starts_with("line#");
+        let read = move |state: &State| -> Vec<_> {
+            let all =
+                state.tables.config.get(&kind).filter(|_| !(is_line && state.setup.sabotage == Some(Sabotage::Line)));
+            let all = all.into_iter().flat_map(|all| all.range(keys.clone())).map(|(_, entry)| entry.clone());
+            if descending { all.rev().take(limit).collect() } else { all.take(limit).collect() }
         };
         // As for `due`.
-        if self.role == Some("SweepRole") && read(&mut self.shared.lock()).is_empty() {
+        if is_line && self.role == Some("SweepRole") && read(&self.shared.lock()).is_empty() {
             return Ok(Vec::new());
         }
-        self.call(call, Access::Read, read).await
-    }
-
-    async fn between(&self, kind: &str, bounds: (&str, &str), descending: bool, limit: usize) -> Result<Vec<Entry>> {
-        let (call, kind, keys) = (("catalog.list", kind), kind.to_string(), bounds.0.to_string()..=bounds.1.into());
         self.call(call, Access::Read, move |state| {
-            let all = state.tables.catalog.get(&kind).into_iter().flat_map(|all| all.range(keys.clone()));
-            let all = all.map(|(_, entry)| entry.clone());
-            let entries: Vec<_> = if descending { all.rev().take(limit).collect() } else { all.take(limit).collect() };
-            state.spend("documents listed", entries.len());
+            let entries = read(state);
+            state.spend("documents listed", if is_line { 0 } else { entries.len() });
             entries
         })
         .await
     }
 
     async fn put(&self, kind: &str, entry: &Entry, over: Option<&Token>) -> Result<Put<Entry>> {
-        let (call, kind, entry, over) = (("catalog.put", kind), kind.to_string(), entry.clone(), over.cloned());
+        let (call, kind, entry, over) = (("config.put", kind), kind.to_string(), entry.clone(), over.cloned());
         self.call(call, Access::Write, move |state| {
-            let entries = state.tables.catalog.entry(kind.clone()).or_default();
+            let entries = state.tables.config.entry(kind.clone()).or_default();
             let stored = entries.get(&entry.key);
             if stored.map(|stored| &stored.token) != over.as_ref() {
                 return Put::Found(stored.cloned());
@@ -339,7 +286,7 @@ impl Catalog for Link {
             entries.insert(entry.key.clone(), Entry { json, ..entry.clone() });
             match kind.as_str() {
                 "gate" => state.saw_gate(&entry.json),
-                "rule" => state.ledger.rules_written_at = state.now(),
+                "rule" => state.saw_rules(),
                 _ => {}
             }
             state.note(|| format!("  {} = {}", entry.key, entry.json));
@@ -349,24 +296,36 @@ impl Catalog for Link {
     }
 
     async fn delete(&self, kind: &str, key: &str, token: &Token) -> Result<bool> {
-        let (call, kind, key, token) = (("catalog.delete", kind), kind.to_string(), key.to_string(), token.clone());
+        let (call, kind, key, token) = (("config.delete", kind), kind.to_string(), key.to_string(), token.clone());
         self.call(call, Access::Write, move |state| {
-            let entries = state.tables.catalog.entry(kind.clone()).or_default();
+            let entries = state.tables.config.entry(kind.clone()).or_default();
             if entries.get(&key).is_some_and(|entry| entry.token == token) {
                 entries.remove(&key);
             }
-            !entries.contains_key(&key)
+            let gone = !entries.contains_key(&key);
+            if kind == "rule" {
+                state.saw_rules();
+            }
+            gone
         })
         .await
     }
 
     async fn reserve(&self, key: &str, now: i64, span: i64, _: bool) -> Result<i64> {
-        let (call, key) = (("catalog.reserve", key), key.to_string());
+        let (call, key) = (("config.reserve", key), key.to_string());
         self.call(call, Access::Write, move |state| {
             let end = state.tables.timelines.entry(key.clone()).or_default();
             *end = now.max(*end) + span;
             *end - span
         })
         .await
+    }
+
+    fn sealing_key(&self) -> Option<&str> {
+        None
+    }
+
+    async fn stale_channels(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
     }
 }

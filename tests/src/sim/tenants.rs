@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 
 use doorstep_core::{
-    delivery::Delivery,
-    ids::DEFAULT_TENANT,
-    ops::{Filter, View},
-    ports::Request,
+    admin,
+    domain::ids::DEFAULT_TENANT,
+    store::{delivery::Delivery, filter::Filter, listing::View, ports::Request},
 };
 
 use super::{Invariant, World, state::State, workload::TENANT};
@@ -29,7 +28,7 @@ impl World {
     pub(super) async fn audit_tenants(&self) {
         for tenant in [TENANT, DEFAULT_TENANT] {
             let filter = Filter { tenant: Some(tenant.into()), ..Filter::default() };
-            let listed = async { self.engine.list(View::Deliveries, &filter, None).await?.take(usize::MAX).await };
+            let listed = self.admin.list(View::Deliveries, &filter);
             let listed =
                 BTreeSet::from_iter(listed.await.expect("a healed table can be read").into_iter().map(|it| it.id));
             let state = &mut *self.shared.lock();
@@ -42,7 +41,7 @@ impl World {
         }
         let tenantless = self.shared.lock().ledger.tenantless.first().cloned();
         if let Some(id) = tenantless {
-            let shown = self.engine.show(Some(DEFAULT_TENANT), &id).await.is_ok();
+            let shown = admin::deliveries::show(&self.admin.within(DEFAULT_TENANT), &self.engine, &id).await.is_ok();
             self.shared.lock().require(!shown, Invariant::TenantsApart, &id, "names no tenant, and one can read it");
         }
     }

@@ -1,31 +1,20 @@
-//! The promise of "never early": what a seed publishes for it, and the check at every request.
+//! The promise of "never early, never late": what a seed publishes for it, and the check at every request.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::time::Duration;
 
 use doorstep_core::{
-    delivery::{Delivery, State::Waiting},
-    ids::DeliveryId,
-    time::Time,
+    domain::{ids::DeliveryId, role::Role, status::Reason, time::Time},
+    flow::Action,
+    store::delivery::{Delivery, State::Waiting},
 };
 
 use super::{
     Invariant,
-    link::MOST_SKEW,
+    asks::{Asked, Naming},
+    ledger::Allowed,
     state::State,
     workload::{self, CHANNELS, Extra, GHOST, NEWCOMER, TENANT, pick},
 };
-
-#[derive(Default)]
-pub(super) struct Times {
-    /// From when and until when each delivery may be attempted.
-    pub allowed: BTreeMap<DeliveryId, (Option<Time>, Option<Time>)>,
-    /// An operator has set out to hurry deliveries.
-    pub hurrying: bool,
-    replayed: BTreeSet<DeliveryId>,
-}
 
 /// One message with a time to start, a time to expire, or both.
 pub(super) fn publish(state: &mut State, round: usize) {
@@ -49,26 +38,61 @@ pub(super) fn publish(state: &mut State, round: usize) {
 }
 
 impl State {
+    /// Only an action that names a delivery moves its start or lifts its expiry.
     pub fn note_times(&mut self, old: Option<&Delivery>, new: &Delivery) {
-        let (times, id) = (&mut self.ledger.times, &new.id);
-        times.replayed.extend((new.replays > 0).then(|| id.clone()));
-        if let (Some(Waiting { due_at: before, .. }), Waiting { due_at, slot: None }) =
-            (old.map(|old| &old.detail.state), &new.detail.state)
-            && times.hurrying
-            && old.is_some_and(|old| old.version < new.version && old.detail.carrier == new.detail.carrier)
-            && (due_at < before || old.is_some_and(|old| old.detail.terms.start != new.detail.terms.start))
+        let (id, asks, ahead) = (&new.id, &self.ledger.withdrawals, self.now() + self.allowance());
+        let Allowed { mut start, mut end, was_scheduled } = self.ledger.allowed.get(id).copied().unwrap_or_default();
+        let (before, after) = (old.map(|old| &old.detail), &new.detail);
+        let asked = |action: Action| asks.asked.iter().filter(move |asked| asked.action == action);
+        let may_name = |asked: &&Asked| asks.role_of(&asked.by) > Some(Role::Customer);
+        let names = |asked: &Asked| match &asked.naming {
+            Naming::Id(named) => named == id,
+            Naming::Filter { channel, scheduled, .. } => *scheduled && channel.iter().all(|it| *it == new.key.channel),
+        };
+        let mut paths = Vec::new();
+
+        let moved = before.is_some_and(|before| before.schedule.start != after.schedule.start);
+        if moved
+            && asked(Action::Reschedule).filter(may_name).any(|it| names(it) && it.deliver_at == after.schedule.start)
         {
-            times.allowed.entry(id.clone()).and_modify(|(start, _)| *start = None);
-            self.story(id).life.not_before = Time(0);
-            self.reach("a wait was ended by an operator");
+            start = after.schedule.start;
+            paths.push("a delivery was rescheduled");
         }
+        let hurried = matches!(
+            (before.map(|before| &before.state), &after.state),
+            (Some(Waiting { due_at: was, .. }), Waiting { due_at, slot: None }) if due_at < was || moved
+        ) && old.is_some_and(|old| old.version < new.version && old.detail.carrier == after.carrier)
+            && asked(Action::SendNow).chain(asked(Action::Recover)).next().is_some();
+        if hurried && after.schedule.start.is_none() && asked(Action::SendNow).filter(may_name).any(names) {
+            paths.extend(
+                start.take().filter(|start| ahead < *start).map(|_| "a scheduled delivery was named and sent early"),
+            );
+        }
+        let reason = old.and_then(|old| old.summary().reason).filter(|reason| *reason == Reason::Expired);
+        let replayed = old.map_or(0, |old| old.replays) < new.replays;
+        if replayed && end.is_some_and(|end| end <= ahead) && asks.was_named(old, new, Role::Tenant, reason) {
+            end = None;
+            paths.push("an expired delivery was named and brought back");
+        }
+
+        self.ledger.allowed.insert(id.clone(), Allowed { start, end, was_scheduled });
+        if hurried {
+            self.story(id).life.not_before = Time(0);
+            paths.push("a wait was ended by an action");
+        }
+        paths.into_iter().for_each(|path| self.reach(path));
     }
 
-    pub fn check_times(&mut self, id: &DeliveryId) {
-        let Some(&(start, end)) = self.ledger.times.allowed.get(id) else { return };
-        let (now, allowance) = (self.now(), if self.ledger.skewed { MOST_SKEW } else { Duration::ZERO });
-        self.require(start <= Some(now + allowance), Invariant::InTime, id, "was sent before its time");
-        let in_time = end.is_none_or(|end| now < end) || self.ledger.times.replayed.contains(id);
-        self.require(in_time, Invariant::InTime, id, "was sent after its expires_at");
+    pub fn is_early(&self, id: &DeliveryId) -> bool {
+        self.ledger.allowed.get(id).is_some_and(|allowed| allowed.start > Some(self.now() + self.allowance()))
+    }
+
+    pub fn is_expired(&self, id: &DeliveryId) -> bool {
+        self.ledger.allowed.get(id).and_then(|allowed| allowed.end).is_some_and(|end| end <= self.now())
+    }
+
+    pub fn check_times(&mut self, id: &DeliveryId, blind: bool) {
+        self.require(blind || !self.is_early(id), Invariant::InTime, id, "was sent before its time");
+        self.require(!self.is_expired(id), Invariant::InTime, id, "was sent after its expires_at");
     }
 }

@@ -3,7 +3,7 @@
 use std::{pin::pin, time::Duration};
 
 use doorstep_core::{
-    ports::{Incoming, Queue, QueueAttributes, Sequenced},
+    store::ports::{Incoming, Queue, QueueAttributes, Sequenced},
     worker,
 };
 use futures_util::future::select;
@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{
     Fault,
-    link::Instance,
+    link::Process,
     state::{Shared, State},
 };
 
@@ -60,7 +60,7 @@ pub(super) async fn work(shared: Shared, queue: Queue) {
     let (mut warm, none) = (None, &QueueAttributes::new());
     loop {
         let (batch, sequenced) = next_batch(&shared, queue).await;
-        let instance = warm.take().unwrap_or_else(|| Instance::start(&shared, Some(role)));
+        let instance = warm.take().unwrap_or_else(|| Process::start(&shared, Some(role)));
         let (engine, id) = (&instance.engine, instance.link.id);
         let (time, began) = {
             let mut state = shared.lock();
@@ -72,13 +72,15 @@ pub(super) async fn work(shared: Shared, queue: Queue) {
         };
         let deadline = engine.now() + time;
         let handler = match queue {
-            Queue::Intake => Box::pin(engine.first_attempt(&batch, deadline)) as futures_util::future::BoxFuture<_>,
-            Queue::Retry => Box::pin(engine.retry(&batch, deadline)),
+            Queue::Intake => {
+                Box::pin(worker::first_attempt(engine, &batch, none, deadline)) as futures_util::future::BoxFuture<_>
+            }
+            Queue::Retry => Box::pin(worker::retry(engine, &batch, deadline)),
             Queue::Ordered => Box::pin(worker::first_attempt_in_order(engine, &batch, &sequenced, none, deadline)),
             Queue::OrderedDeadLetter => {
                 Box::pin(worker::dead_letter_in_order(engine, &batch, &sequenced, none, deadline))
             }
-            _ => Box::pin(engine.dead_letter(&batch, deadline)),
+            _ => Box::pin(worker::dead_letter(engine, &batch, none, deadline)),
         };
         let returned = timeout(time, instance.run(handler)).await;
         let mut state = shared.lock();
@@ -100,9 +102,9 @@ pub(super) async fn work(shared: Shared, queue: Queue) {
 pub(super) async fn sweep(shared: Shared, every: Duration) {
     loop {
         sleep(every).await;
-        let instance = Instance::start(&shared, Some("SweepRole"));
+        let instance = Process::start(&shared, Some("SweepRole"));
         let deadline = instance.engine.now() + shared.lock().function_timeout();
         // A failed sweep is followed by the next, as on the schedule.
-        instance.run(instance.engine.sweep(deadline)).await;
+        instance.run(worker::sweep(&instance.engine, deadline)).await;
     }
 }

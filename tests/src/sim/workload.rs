@@ -4,24 +4,24 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use doorstep_core::{
-    channel::{Channel, Tracking},
-    config::Config,
-    documents::Tenant,
-    ids::{ChannelKey, DeliveryId},
-    message::ReceiptStatus,
-    ports::Queue,
-    rules::Rule,
-    time::{Span, Time},
+    domain::{
+        channel::{Channel, Tracking},
+        config::Config,
+        ids::{ChannelKey, DeliveryId},
+        message::ReceiptStatus,
+        rules::Rule,
+        tenant::Tenant,
+        time::{Span, Time},
+    },
+    store::ports::Queue,
 };
 use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::{
     Fault, Limiter, Reply,
-    audit::Owed,
-    endpoints::Endpoint,
-    shapes::{HANGS, LIMITED, WELL},
-    state::State,
+    ledger::{Allowed, Owed},
+    state::{Endpoint, State},
 };
 
 pub(super) const TENANT: &str = "acme";
@@ -32,6 +32,12 @@ pub(super) const CHANNELS: [&str; 3] = ["orders", "audit", "chat"];
 pub(super) const FIRST_ROUTE: [&str; 2] = ["orders", "chat"];
 /// A channel that does not exist until an operator creates it.
 pub(super) const GHOST: &str = "ghost";
+/// Its endpoint answers at once, whatever the faults.
+pub(super) const WELL: &str = "well";
+/// Its endpoint's only fault is that it takes five requests a second.
+pub(super) const LIMITED: &str = "limited";
+/// How the names begin of channels whose endpoints hang until the faults end.
+pub(super) const HANGS: &str = "hangs";
 pub(super) const FIRST_SECRET: &str = "whsec_first";
 
 pub(super) fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
@@ -45,6 +51,8 @@ pub(super) fn channel(rng: &mut Rng, tenant: &str, id: &str) -> Channel {
         "tenant": tenant,
         "config": {"url": format!("https://{}.test", rng.u16(..))},
         "secret": FIRST_SECRET,
+        // So that the portal shows it, though it has no subscription.
+        "internal": false,
         "tracking": pick(rng, trackings),
         "retry_policy": {
             "max_attempts": rng.u32(1..=4),
@@ -81,7 +89,7 @@ pub(super) fn configuration(rng: &mut Rng) -> Config {
     config.rules = vec![paid_rule("paid", &FIRST_ROUTE)];
     if rng.u8(..4) == 0 {
         config.channels.push(channel(rng, TENANT, "events"));
-        config.tenants.push(Tenant { id: TENANT.into(), events_channel: Some("events".into()) });
+        config.tenants.push(Tenant { id: TENANT.into(), events_channel: Some("events".into()), ..Tenant::default() });
     }
     config
 }
@@ -177,7 +185,9 @@ pub(super) fn send_with(
     let owed = possible.iter().map(|&channel| {
         let delivery = DeliveryId::of(&ChannelKey::new(tenant, channel), id.as_ref().unwrap_or(&message));
         if delay.is_some() || expires_at.is_some() {
-            state.ledger.times.allowed.insert(delivery.clone(), (delay.map(|delay| now + delay), expires_at));
+            let allowed =
+                Allowed { start: delay.map(|delay| now + delay), end: expires_at, was_scheduled: delay.is_some() };
+            state.ledger.allowed.insert(delivery.clone(), allowed);
         }
         let prefix = if channel == "orders" { "<" } else { "" };
         Owed::new(delivery, channel, &activity(tenant, text), activity(tenant, &format!("{prefix}{text}{suffix}")))

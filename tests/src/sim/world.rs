@@ -3,61 +3,29 @@
 use std::{sync::Arc, time::Duration};
 
 use doorstep_core::{
-    Engine,
-    config::Config,
-    delivery::Delivery,
-    event::Event,
-    ids::{ChannelKey, DEFAULT_TENANT, DeliveryId},
-    metrics::Count,
-    ports::{Incoming, Queue},
-    settings::Settings,
-    time::{DAY, Time},
+    domain::{
+        config::Config,
+        ids::{ChannelKey, DEFAULT_TENANT, DeliveryId},
+        role::Role,
+        time::{DAY, Time},
+    },
+    flow::Instance,
+    store::{
+        delivery::Delivery,
+        event::Event,
+        metrics::Count,
+        ports::{Incoming, Queue},
+    },
 };
 use tokio::time::sleep;
 
-use super::{Posted, Reply, Sabotage, Seen, link::Instance, state::Shared, workers};
-
-#[derive(Debug, Clone)]
-pub struct Setup {
-    pub seed: u64,
-    pub settings: Settings,
-    /// Instances of each function that run at once. With none, a test calls the handlers itself.
-    pub workers: usize,
-    pub batch: usize,
-    /// The requests that one instance can have under way.
-    pub request_limit: usize,
-    pub visibility: Duration,
-    /// Receives before SQS redrives a message.
-    pub max_receives: u32,
-    /// How late every message comes off its queue.
-    pub queue_lag: Duration,
-    pub sweep_every: Option<Duration>,
-    pub sabotage: Option<Sabotage>,
-    pub trace: bool,
-}
-
-impl Default for Setup {
-    /// With no sweep, so that it cannot cover for a missing ticket.
-    fn default() -> Self {
-        Self {
-            seed: 0,
-            settings: Settings::default(),
-            workers: 2,
-            batch: 10,
-            request_limit: 400,
-            visibility: Duration::from_secs(360),
-            max_receives: 5,
-            queue_lag: Duration::ZERO,
-            sweep_every: None,
-            sabotage: None,
-            trace: false,
-        }
-    }
-}
+use super::{Person, Posted, Reply, Seen, link::Process, setup::Setup, state::Shared, workers};
 
 pub struct World {
     /// An instance for operations.
-    pub engine: Arc<Engine>,
+    pub engine: Arc<Instance>,
+    /// Uses that instance, under the name `the test`.
+    pub admin: Person,
     pub(super) shared: Shared,
 }
 
@@ -74,18 +42,24 @@ impl World {
         if let Some(every) = sweep_every {
             shared.spawn(workers::sweep(shared.clone(), every));
         }
-        Self { engine: Instance::start(&shared, None).engine, shared }
+        let process = Process::start(&shared, None);
+        Self { admin: Person::new(&process, Role::Admin, None, "the test"), engine: process.engine, shared }
+    }
+
+    /// Someone else, in a process of their own.
+    pub fn person(&self, role: Role, tenant: Option<&str>) -> Person {
+        let process = Process::start(&self.shared, None);
+        Person::new(&process, role, tenant, &format!("#{}", process.link.id))
     }
 
     /// Another process, which shares nothing with the first but the services.
-    pub fn instance(&self) -> Arc<Engine> {
-        Instance::start(&self.shared, None).engine
+    pub fn instance(&self) -> Arc<Instance> {
+        Process::start(&self.shared, None).engine
     }
 
     pub async fn apply(&self, yaml: &str) {
         let config = Config::parse(yaml, None, &|_| None).expect("the configuration is valid");
-        let plan = self.engine.plan(&config, false).await.expect("the configuration is valid");
-        self.engine.apply(&plan).await.expect("the tables work");
+        self.admin.apply(&config).await.expect("the configuration is valid");
     }
 
     pub fn answer(&self, mut endpoint: impl FnMut(&Seen) -> Reply + Send + 'static) {
@@ -118,11 +92,6 @@ impl World {
         let batch = state.receive(queue, usize::MAX, DAY);
         batch.iter().for_each(|message| state.delete(queue, &message.handle));
         batch
-    }
-
-    /// From now on, a wait that is cut short is an operator's doing.
-    pub fn expect_hurrying(&self) {
-        self.shared.lock().ledger.times.hurrying = true;
     }
 
     pub fn purge(&self, queue: Queue) {

@@ -1,8 +1,14 @@
 //! The invariants that are checked at every write of a record.
 
 use doorstep_core::{
-    delivery::{Delivery, Filing, Reason, Stage, State::*},
-    event::Event,
+    domain::{
+        record::{Filing, Stage},
+        status::Reason,
+    },
+    store::{
+        delivery::{Delivery, State::*},
+        event::Event,
+    },
 };
 
 use super::{
@@ -20,6 +26,7 @@ impl State {
             story.removed.push(old.detail.activity.clone());
             (story.life, story.ticketed) = (Life::default(), (0, 0));
             self.ledger.order.released.insert(old.id.clone());
+            self.note_discard(&old.id);
             return self.reach("a dead letter was removed");
         };
         let (id, now, detail) = (&new.id, self.now(), &new.detail);
@@ -43,15 +50,15 @@ impl State {
         }
         self.note_order(old, new);
         self.note_times(old, new);
+        self.note_withdrawal(old, new);
         self.check_owner(new);
         self.check_flow_of(new);
         self.note_path(old, new, replayed);
         self.check_attempts(old, new);
         self.check_evidence(old, new);
         self.check_filing(old, new);
-        if !matches!(detail.state, Sent { .. } | Sending { .. } | Dead { reason: Reason::Undelivered, .. })
-            && !self.is_to_be_erased(new)
-        {
+        let sent = matches!(detail.state, Sent { .. } | Sending { .. } | Dead { reason: Reason::Undelivered, .. });
+        if !(sent || detail.erased || self.is_to_be_erased(new)) {
             let kept = self.tables.activities.get(&new.activity_key());
             let kept = kept.is_some_and(|(_, until)| *until >= new.expires_at.unwrap_or(now));
             self.require(kept, Invariant::NothingLost, id, "outlives its activity");

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use doorstep_core::{
-    delivery::{Reason, Status},
-    ports::{Incoming, Queue},
+    domain::status::{Reason, Status},
+    flow::Action,
+    store::ports::{Incoming, Queue},
 };
 use doorstep_tests::sim::{Reply, Setup, World};
 
@@ -13,7 +14,7 @@ use crate::scene::*;
 #[tokio::test(start_paused = true)]
 async fn a_held_delivery_costs_nothing_while_it_waits() {
     let world = world_with("").await;
-    world.engine.pause_channel(&orders(), "maintenance").await.unwrap();
+    pause(&world).await;
     send_many(&world, 50);
     world.advance(MINUTE).await;
     world.costs();
@@ -24,13 +25,13 @@ async fn a_held_delivery_costs_nothing_while_it_waits() {
 #[tokio::test(start_paused = true)]
 async fn a_backlog_starts_at_once_oldest_first_and_ramps_up() {
     let world = world_with("index_shards: 4").await;
-    world.engine.pause_channel(&orders(), "maintenance").await.unwrap();
+    pause(&world).await;
     let mut ids = Vec::new();
     for n in 0..150 {
         ids.push(world.send(&format!("m{n}"), "orders"));
         world.advance(Duration::from_millis(100)).await;
     }
-    world.engine.resume_channel(&orders(), "done").await.unwrap();
+    resume(&world).await;
     world.advance(Duration::from_millis(900)).await;
     for released in [10, 30, 70, 150] {
         let sent = ids.iter().take_while(|id| outcome(&world, id) == (Status::Sent, None, 1)).count();
@@ -42,10 +43,10 @@ async fn a_backlog_starts_at_once_oldest_first_and_ramps_up() {
 /// A world whose channel has just been resumed with so many held.
 async fn resumed(setup: Setup, keys: &str, held: usize) -> World {
     let world = set_up(setup, keys).await;
-    world.engine.pause_channel(&orders(), "maintenance").await.unwrap();
+    pause(&world).await;
     send_many(&world, held);
     world.advance(MINUTE).await;
-    world.engine.resume_channel(&orders(), "done").await.unwrap();
+    resume(&world).await;
     world
 }
 
@@ -69,14 +70,14 @@ async fn waves_pass_500_while_the_endpoint_keeps_up() {
 #[tokio::test(start_paused = true)]
 async fn waves_stay_at_500_while_the_last_has_not_started() {
     let world = set_up(by_hand(), "").await;
-    world.engine.pause_channel(&orders(), "maintenance").await.unwrap();
+    pause(&world).await;
     send_many(&world, 2200);
-    assert!(world.engine.first_attempt(&world.take(Queue::Intake), world.now() + MINUTE).await.is_empty());
-    world.engine.resume_channel(&orders(), "done").await.unwrap();
+    assert!(first_attempt(&world.engine, &world.take(Queue::Intake)).await.is_empty());
+    resume(&world).await;
     for released in [10, 20, 40, 80, 160, 320, 500, 500] {
         let (held, mut visits) = (count(&world, Status::Paused), world.take(Queue::Retry));
         visits.retain(|ticket| ticket.body.contains("gate"));
-        assert!(world.engine.retry(&visits, world.now() + MINUTE).await.is_empty());
+        assert!(retry(&world.engine, &visits).await.is_empty());
         assert_eq!(held - count(&world, Status::Paused), released);
         world.advance(secs(2)).await;
     }
@@ -85,10 +86,10 @@ async fn waves_stay_at_500_while_the_last_has_not_started() {
 /// 60 are held. The first wave has been sent, and the second has only its tickets, which are returned.
 async fn second_wave_is_out() -> (World, Vec<Incoming>) {
     let world = set_up(by_hand(), "").await;
-    world.engine.pause_channel(&orders(), "maintenance").await.unwrap();
+    pause(&world).await;
     send_many(&world, 60);
-    assert!(world.engine.first_attempt(&world.take(Queue::Intake), world.now() + MINUTE).await.is_empty());
-    world.engine.resume_channel(&orders(), "done").await.unwrap();
+    assert!(first_attempt(&world.engine, &world.take(Queue::Intake)).await.is_empty());
+    resume(&world).await;
     while world.requests().len() < 10 {
         work(&world, &world.take(Queue::Retry)).await;
     }
@@ -100,7 +101,7 @@ async fn second_wave_is_out() -> (World, Vec<Incoming>) {
 }
 
 async fn work(world: &World, tickets: &[Incoming]) {
-    assert!(world.engine.retry(tickets, world.now() + MINUTE).await.is_empty());
+    assert!(retry(&world.engine, tickets).await.is_empty());
 }
 
 async fn drain(world: &World) {
@@ -122,11 +123,11 @@ async fn a_wave_whose_tickets_are_lost_or_late_is_released_and_sent_once() {
 #[tokio::test(start_paused = true)]
 async fn a_pause_stops_a_wave_that_has_its_tickets() {
     let (world, tickets) = second_wave_is_out().await;
-    world.engine.pause_channel(&orders(), "again").await.unwrap();
+    pause(&world).await;
     work(&world, &tickets).await;
     drain(&world).await;
     assert_eq!((world.requests().len(), count(&world, Status::Paused)), (10, 50));
-    world.engine.resume_channel(&orders(), "done").await.unwrap();
+    resume(&world).await;
     drain(&world).await;
     assert_eq!((world.requests().len(), count(&world, Status::Sent)), (60, 60));
 }
@@ -151,10 +152,10 @@ async fn a_channel_can_cap_its_waves() {
 async fn no_race_between_holding_and_resuming_strands_a_delivery() {
     for offset in 0..60 {
         let world = set_up(Setup { seed: offset, ..Setup::default() }, "").await;
-        world.engine.pause_channel(&orders(), "maintenance").await.unwrap();
+        pause(&world).await;
         send_many(&world, 20);
         world.advance(Duration::from_millis(offset)).await;
-        world.engine.resume_channel(&orders(), "done").await.unwrap();
+        resume(&world).await;
         world.advance(secs(5)).await;
         assert_eq!(count(&world, Status::Sent), 20, "resumed after {offset} ms");
     }
@@ -163,15 +164,15 @@ async fn no_race_between_holding_and_resuming_strands_a_delivery() {
 #[tokio::test(start_paused = true)]
 async fn a_delivery_held_past_max_hold_expires_and_can_be_replayed() {
     let world = set_up(Setup { sweep_every: Some(MINUTE), ..Setup::default() }, "max_hold: 2h").await;
-    world.engine.pause_channel(&orders(), "maintenance").await.unwrap();
+    pause(&world).await;
     let id = world.send("m0", "orders");
     world.advance(HOUR * 2 - secs(1)).await;
     assert_eq!(outcome(&world, &id), (Status::Paused, None, 0));
     world.advance(MINUTE * 2).await;
     let [dead] = &dead_letters(&world).await[..] else { panic!("not one dead letter") };
     assert!(dead.reason == Some(Reason::Expired) && dead.last_error.as_ref().unwrap().contains("maintenance"));
-    world.engine.resume_channel(&orders(), "done").await.unwrap();
-    world.engine.remedy(None, &id, &replay()).await.unwrap();
+    resume(&world).await;
+    world.admin.act(Action::Replay, &id).await.unwrap();
     world.settle().await;
     assert_eq!(outcome(&world, &id), (Status::Sent, None, 1));
 }
@@ -180,17 +181,17 @@ async fn a_delivery_held_past_max_hold_expires_and_can_be_replayed() {
 async fn ten_deferrals_use_no_attempt_and_leave_the_first_backoff() {
     let world = set_up(by_hand(), "retry_policy: {jitter: 0}").await;
     answer_in_turn(&world, [Reply::status(500)]);
-    let (engine, id) = (&world.engine, world.send("m0", "orders"));
+    let id = world.send("m0", "orders");
     let retry = async || {
         world.advance(secs(1)).await;
-        assert!(engine.retry(&world.take(Queue::Retry), world.now() + MINUTE).await.is_empty());
+        assert!(retry(&world.engine, &world.take(Queue::Retry)).await.is_empty());
     };
     for _ in 0..10 {
-        engine.pause_channel(&orders(), "maintenance").await.unwrap();
-        engine.first_attempt(&world.take(Queue::Intake), world.now() + MINUTE).await;
+        pause(&world).await;
+        first_attempt(&world.engine, &world.take(Queue::Intake)).await;
         retry().await;
         assert_eq!(outcome(&world, &id), (Status::Paused, None, 0));
-        engine.resume_channel(&orders(), "done").await.unwrap();
+        resume(&world).await;
         retry().await;
         assert_eq!(outcome(&world, &id), (Status::Pending, None, 0));
     }
@@ -204,17 +205,17 @@ async fn ten_deferrals_use_no_attempt_and_leave_the_first_backoff() {
 
 #[tokio::test(start_paused = true)]
 async fn a_waiting_retry_and_a_new_message_survive_a_pause_a_deletion_or_both() {
-    for (pause, delete) in [(true, false), (false, true), (true, true)] {
+    for (paused, delete) in [(true, false), (false, true), (true, true)] {
         let world = world_with("").await;
         answer_in_turn(&world, [Reply::status(500)]);
         let waiting = world.send("waiting", "orders");
         world.advance(secs(1)).await;
-        if pause {
-            world.engine.pause_channel(&orders(), "maintenance").await.unwrap();
+        if paused {
+            pause(&world).await;
             world.advance(MINUTE).await;
         }
         if delete {
-            world.engine.delete_channel(&orders()).await.unwrap();
+            delete_channel(&world, "orders").await.unwrap();
         }
         world.advance(secs(5)).await;
         let ids = [waiting, world.send("new", "orders")];
@@ -223,8 +224,8 @@ async fn a_waiting_retry_and_a_new_message_survive_a_pause_a_deletion_or_both() 
         assert_eq!(ids.each_ref().map(|id| outcome(&world, id)), [1, 0].map(|tried| (resting.0, resting.1, tried)));
 
         world.apply("channels: [{id: orders}]").await;
-        world.engine.resume_channel(&orders(), "done").await.unwrap();
-        world.engine.bulk(replay(), &Default::default(), None).await.unwrap().step(10).await.unwrap();
+        resume(&world).await;
+        on_all(&world, Action::Replay).await;
         world.settle().await;
         assert!(count(&world, Status::Sent) == 2 && each_was_requested_once(&world, 1, 2));
     }

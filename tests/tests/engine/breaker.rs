@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use doorstep_core::{
-    delivery::{Reason, Status},
-    gate::{Change, ChannelState},
-    metrics::Count,
-    ports::Queue,
+    domain::status::{ChannelChange, Reason, Status},
+    flow::gate::ChannelState,
+    store::{metrics::Count, ports::Queue},
 };
 use doorstep_tests::sim::{Reply, Setup, World};
 
@@ -40,7 +39,7 @@ async fn it_opens_after_five_failures_probes_unprompted_backs_off_and_closes() {
     dial.turn(200);
     world.advance(secs(300)).await;
     assert_eq!((state(&world).await, count(&world, Status::Paused)), (ChannelState::Active, 0));
-    for change in [Change::Opened, Change::Closed] {
+    for change in [ChannelChange::Opened, ChannelChange::Closed] {
         assert_eq!((world.events(change.name()).len(), world.metric(Count::Channel(change))), (1, 1));
     }
 }
@@ -97,7 +96,7 @@ async fn a_healthy_channel_costs_two_writes_a_delivery_and_nothing_else() {
         world.settle().await;
         let mut costs = world.costs();
         assert_eq!((costs.remove("deliveries.put"), world.requests().len()), (writes, 100));
-        assert_eq!(Vec::from_iter(costs), [("catalog.get", 2)], "the channel and its gate, cached");
+        assert_eq!(Vec::from_iter(costs), [("config.get", 2)], "the channel and its gate, cached");
     }
 }
 
@@ -109,11 +108,11 @@ async fn a_410_pauses_the_channel_and_says_why() {
     world.advance(secs(6)).await;
     let held = world.send("m1", "orders");
     world.advance(HOUR).await;
-    let health = world.engine.channel(&orders()).await.unwrap().health;
+    let health = health(&world).await;
     assert!(health.state == ChannelState::Paused && health.why.unwrap().contains("410"));
     assert_eq!(outcome(&world, &gone), (Status::Failed, Some(Reason::Rejected), 1));
     assert_eq!((outcome(&world, &held), world.events("channel.paused").len()), ((Status::Paused, None, 0), 1));
-    world.engine.resume_channel(&orders(), "mended").await.unwrap();
+    resume(&world).await;
     world.settle().await;
     assert_eq!((outcome(&world, &held), world.events("channel.resumed").len()), ((Status::Sent, None, 1), 1));
 }
@@ -154,13 +153,14 @@ async fn a_success_of_an_older_delivery_keeps_the_circuit_closed() {
     for (id, status) in [("old", 500), ("a", 500), ("b", 500), ("c", 500), ("d", 500), ("e", 500), ("newest", 200)] {
         Dial::on(&world, status);
         world.send(id, "orders");
-        world.instance().first_attempt(&world.take(Queue::Intake), world.now() + MINUTE).await;
+        first_attempt(&world.instance(), &world.take(Queue::Intake)).await;
     }
     world.advance(secs(62)).await;
-    let tickets = world.take(Queue::Retry);
+    // The others are for the gate, which has `channel.failing` to announce.
+    let tickets = Vec::from_iter(world.take(Queue::Retry).into_iter().filter(|ticket| ticket.body.contains("dlv_")));
     for (tickets, status) in [(&tickets[..1], 200), (&tickets[1..], 500)] {
         Dial::on(&world, status);
-        world.instance().retry(tickets, world.now() + MINUTE).await;
+        retry(&world.instance(), tickets).await;
     }
     assert_eq!((world.requests().len(), state(&world).await), (13, ChannelState::Active));
 }

@@ -51,7 +51,7 @@ mod dynamodb {
 
 mod localstack {
     use doorstep_aws::SqsQueues;
-    use doorstep_core::ports::Queue;
+    use doorstep_core::store::ports::Queue;
 
     /// Four new queues on the LocalStack that `make test-localstack` has started.
     async fn fresh_queues() -> SqsQueues {

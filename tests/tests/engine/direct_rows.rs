@@ -3,11 +3,17 @@
 use std::pin::pin;
 
 use doorstep_core::{
-    delivery::{Delivery, Filing, Reason, Stage, State},
-    ids::Token,
-    index::{FIRST_POOL, STRAYS},
-    ports::Put,
-    time::Time,
+    domain::{
+        ids::Token,
+        record::{Filing, Stage},
+        status::Reason,
+        time::Time,
+    },
+    store::{
+        delivery::{Delivery, State},
+        index::{FIRST_POOL, STRAYS},
+        ports::Put,
+    },
 };
 use doorstep_embedded::Runtime;
 use doorstep_tests::contract::deliveries::waiting;

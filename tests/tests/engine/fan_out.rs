@@ -1,9 +1,12 @@
 //! One message to many channels, by name and by rule.
 
 use doorstep_core::{
-    delivery::{Reason, Status},
-    ids::DeliveryId,
-    ports::Incoming,
+    domain::{
+        ids::DeliveryId,
+        status::{Reason, Status},
+    },
+    flow::Action,
+    store::ports::Incoming,
 };
 use doorstep_tests::sim::{Reply, Setup, World};
 use serde_json::json;
@@ -33,7 +36,7 @@ async fn a_batch_of_twelve_thousand_deliveries_is_finished_in_one_invocation() {
     world.apply(&json!({"channels": Vec::from_iter(channels)}).to_string()).await;
     let body = json!({"channels": names, "activity": {}}).to_string();
     let message = |n| Incoming { id: format!("m{n}"), body: body.clone(), sent_at: None, handle: String::new() };
-    let returned = world.engine.first_attempt(&Vec::from_iter((0..8).map(message)), world.engine.now() + MINUTE).await;
+    let returned = first_attempt(&world.engine, &Vec::from_iter((0..8).map(message))).await;
     assert!(returned.is_empty() && each_was_requested_once(&world, 0, 12_000));
 }
 
@@ -57,7 +60,7 @@ async fn a_rules_transformations_follow_the_channels_on_retries_and_replays() {
     answer_in_turn(&world, [Reply::status(500), Reply::status(400)]);
     world.publish(r#"{"id":"m0","activity":{"text":"hi"}}"#);
     world.settle().await;
-    world.engine.remedy(None, &DeliveryId::of(&orders(), "m0"), &replay()).await.unwrap();
+    world.admin.act(Action::Replay, &DeliveryId::of(&orders(), "m0")).await.unwrap();
     world.settle().await;
     assert_eq!(
         Vec::from_iter(world.requests().into_iter().map(|seen| seen.body)),
@@ -72,8 +75,8 @@ async fn a_retry_does_not_go_out_without_the_rule_that_reshaped_it() {
     answer_in_turn(&world, [Reply::status(500)]);
     world.publish(r#"{"id":"m0","activity":{"text":"hi"}}"#);
     world.advance(secs(1)).await;
-    let config = doorstep_core::config::Config::parse("channels: [{id: orders}]", None, &|_| None).unwrap();
-    world.engine.apply(&world.engine.plan(&config, true).await.unwrap()).await.unwrap();
+    let config = doorstep_core::domain::config::Config::parse("channels: [{id: orders}]", None, &|_| None).unwrap();
+    prune_to(&world, &config).await;
     world.settle().await;
     let id = DeliveryId::of(&orders(), "m0");
     assert_eq!((outcome(&world, &id), world.requests().len()), ((Status::Failed, Some(Reason::Halted), 2), 1));

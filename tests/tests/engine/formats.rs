@@ -6,17 +6,30 @@ use std::{path::Path, sync::Arc, time::Duration};
 use aws_sdk_sqs::config::{Credentials, SharedCredentialsProvider};
 use doorstep_adapters::DefaultTargets;
 use doorstep_core::{
-    Engine, Error, admin,
-    delivery::{Reason, Status},
-    ids::{ChannelKey, DeliveryId, Token},
-    ops::{Filter, Remedy, View},
-    ports::{Entry, Incoming, Ports, Put, Queue, Sequenced},
-    time::Time,
+    Error,
+    admin::{self, Front, Principal, Right, actions::RunOptions},
+    domain::{
+        channel::Channel,
+        ids::{ChannelKey, DeliveryId, Token},
+        role::Role,
+        status::{Reason, Status},
+        time::Time,
+    },
+    flow::{Action, Instance},
+    store::{
+        delivery::Summary,
+        documents::Documents,
+        filter::Filter,
+        listing::{Direction, View},
+        ports::{Entry, Incoming, Ports, Put, Queue, Sequenced},
+    },
     worker,
 };
 use doorstep_embedded::LocalTables;
 use doorstep_tests::stand_ins::{AnyEndpoint, StoppedClock};
 use rusqlite::Connection;
+
+use crate::calls::{first_attempt, retry, sweep};
 
 struct Fixture {
     tables: &'static str,
@@ -60,14 +73,14 @@ const PORTAL_TOKEN: &str = "fOhw3h13A5bpCnIueEin8x9Zthi5E7GAYWNtZQ";
 const KEY: &str = "dsk_2e0536914642da48_9bbc2dfb6eba4e0087f52568af2134f5026b646331faf0b5846204fb028bd2e5";
 
 /// The clock is that of the dump, so that nothing in the fixture ever expires.
-async fn open(dir: &Path, fixture: Fixture) -> (Engine, Arc<StoppedClock>, Arc<AnyEndpoint>) {
+async fn open(dir: &Path, fixture: Fixture) -> (Instance, Arc<StoppedClock>, Arc<AnyEndpoint>) {
     let restore = |file: &str, dump| Connection::open(dir.join(file)).unwrap().execute_batch(dump).unwrap();
     restore("tables.sqlite", fixture.tables);
     restore("queues.sqlite", fixture.queues);
     let stored = doorstep_embedded::Runtime::open(dir, &|_| None, Default::default()).await.unwrap().engine;
     let (clock, endpoint) = (Arc::new(StoppedClock::at(fixture.dumped_at)), Arc::<AnyEndpoint>::default());
     let ports = Ports { clock: clock.clone(), destinations: endpoint.clone(), ..stored.ports.clone() };
-    (Engine::new(ports, stored.settings.clone(), Default::default()), clock, endpoint)
+    (Instance::new(ports, stored.settings.clone(), Default::default()), clock, endpoint)
 }
 
 /// Everything on a queue, whatever its delay.
@@ -79,15 +92,29 @@ fn take(dir: &Path, queue: &str) -> Vec<Incoming> {
     delete.query_map([queue], incoming).unwrap().map(Result::unwrap).collect()
 }
 
-async fn retry_for_hours(dir: &Path, engine: &Engine, clock: &StoppedClock) {
+async fn retry_for_hours(dir: &Path, engine: &Instance, clock: &StoppedClock) {
     for _ in 0..8 {
         clock.advance(Duration::from_secs(3600));
-        assert_eq!(engine.retry(&take(dir, "retry"), engine.now() + Duration::from_secs(60)).await, [""; 0]);
+        assert_eq!(retry(engine, &take(dir, "retry")).await, [""; 0]);
     }
 }
 
-async fn statuses(engine: &Engine) -> Vec<(String, Status)> {
-    let listed = engine.list(View::Deliveries, &Filter::default(), None).await.unwrap().take(20).await.unwrap();
+/// An admin, with or without `--tenant`.
+fn of(tenant: Option<&str>) -> Principal {
+    Principal::new(Role::Admin, tenant, false, "a test", Front::Cli)
+}
+
+async fn list(engine: &Instance, view: View, filter: &Filter) -> Vec<Summary> {
+    let listing = admin::deliveries::list(&of(None), engine, view, filter, Direction::NewestFirst, None).await;
+    listing.unwrap().take(20).await.unwrap()
+}
+
+async fn replay(engine: &Instance, id: &DeliveryId) {
+    admin::actions::act(&of(None), engine, Action::Replay, &id.clone().into(), RunOptions::default()).await.unwrap();
+}
+
+async fn statuses(engine: &Instance) -> Vec<(String, Status)> {
+    let listed = list(engine, View::Deliveries, &Filter::default()).await;
     let mut all: Vec<_> = listed.into_iter().map(|record| (record.message_id, record.status)).collect();
     all.sort();
     all
@@ -101,16 +128,16 @@ async fn format_1_reads_as_it_was_written() {
         [("dead", Status::Failed), ("held", Status::Paused), ("sent", Status::Sent), ("waiting", Status::Pending)];
     assert_eq!(statuses(&engine).await, expected.map(|(id, status)| (id.to_string(), status)));
 
-    let dead = engine.list(View::DeadLetters, &Filter::default(), None).await.unwrap().take(10).await.unwrap();
-    let shown = engine.show(Some("acme"), &dead[0].id).await.unwrap();
+    let dead = list(&engine, View::DeadLetters, &Filter::default()).await;
+    let shown = admin::deliveries::show(&of(Some("acme")), &engine, &dead[0].id).await.unwrap();
     assert_eq!((dead.len(), shown.history[0].status_code), (1, Some(503)));
 
-    let channels = engine.channels(None).await.unwrap();
+    let channels = admin::channels::list(&of(None), &engine, None, 10).await.unwrap();
     let states: Vec<_> = channels.iter().map(|channel| (channel.id.as_str(), channel.health.state.as_str())).collect();
     assert_eq!(states, [("dead", "active"), ("held", "paused"), ("sent", "active"), ("waiting", "open")]);
     assert!(channels[2].rotating_until.is_some());
-    assert_eq!(engine.rules(None).await.unwrap()[0].id, "paid");
-    assert_eq!(engine.check_key(KEY).await.unwrap().unwrap().tenant.as_deref(), Some("acme"));
+    assert_eq!(admin::rules::list(&of(None), &engine).await.unwrap()[0].id, "paid");
+    assert_eq!(admin::keys::check(&engine, KEY, Front::Api).await.unwrap().unwrap().confined_to(), Some("acme"));
 }
 
 #[tokio::test]
@@ -121,11 +148,11 @@ async fn format_1_carries_on_where_it_stopped() {
     // Still a duplicate only while ids and digests are made as they were.
     let body = r#"{"id":"sent","activity":{"type":"order.paid","text":"é","n":1.10}}"#.into();
     intake.push(Incoming { id: "again".into(), body, ..intake[0].clone() });
-    assert_eq!(engine.first_attempt(&intake, engine.now() + Duration::from_secs(60)).await, [""; 0]);
+    assert_eq!(first_attempt(&engine, &intake).await, [""; 0]);
 
     let dead = DeliveryId::of(&ChannelKey::new("acme", "dead"), "dead");
-    engine.remedy(None, &dead, &Remedy::Replay { by: "a test".into() }).await.unwrap();
-    engine.resume_channel(&ChannelKey::new("default", "held"), "a test").await.unwrap();
+    replay(&engine, &dead).await;
+    admin::channels::resume(&of(None), &engine, "held", None).await.unwrap();
     retry_for_hours(dir.path(), &engine, &clock).await;
 
     let mut bodies = endpoint.bodies.lock().unwrap().clone();
@@ -156,11 +183,11 @@ async fn format_2_reads_as_it_was_written() {
 
     for (tenant, count) in [(None, 3), (Some("default"), 2), (Some("acme"), 0)] {
         let filter = Filter { tenant: tenant.map(Into::into), ..Filter::default() };
-        assert_eq!(engine.list(View::DeadLetters, &filter, None).await.unwrap().take(10).await.unwrap().len(), count);
+        assert_eq!(list(&engine, View::DeadLetters, &filter).await.len(), count);
     }
     let discarded = DeliveryId::of(&ChannelKey::new("default", "dead"), "discarded");
-    assert!(matches!(engine.show(None, &discarded).await, Err(Error::NotFound(_))));
-    let paced = engine.channel(&ChannelKey::new("default", "paced")).await.unwrap();
+    assert!(matches!(admin::deliveries::show(&of(None), &engine, &discarded).await, Err(Error::NotFound(_))));
+    let paced = admin::channels::get(&of(Some("default")), &engine, "paced").await.unwrap();
     assert_eq!(paced.health.state.as_str(), "throttled");
 }
 
@@ -172,11 +199,11 @@ async fn format_2_carries_on_where_it_stopped() {
     let mut intake = take(dir.path(), "intake");
     let body = r#"{"id":"discarded","channel":"dead","activity":{"text":"discarded"}}"#.into();
     intake.push(Incoming { id: "again".into(), body, ..intake[0].clone() });
-    assert_eq!(engine.first_attempt(&intake, engine.now() + Duration::from_secs(60)).await, [""; 0]);
+    assert_eq!(first_attempt(&engine, &intake).await, [""; 0]);
 
     let dead = DeliveryId::of(&ChannelKey::new("default", "dead"), "dead");
-    engine.remedy(None, &dead, &Remedy::Replay { by: "a test".into() }).await.unwrap();
-    engine.resume_channel(&ChannelKey::new("default", "held"), "a test").await.unwrap();
+    replay(&engine, &dead).await;
+    admin::channels::resume(&of(None), &engine, "held", None).await.unwrap();
     retry_for_hours(dir.path(), &engine, &clock).await;
 
     let text = |body: &String| body.split('"').nth(3).unwrap().to_string();
@@ -189,16 +216,16 @@ async fn format_2_carries_on_where_it_stopped() {
 #[tokio::test]
 async fn what_format_1_kept_in_one_partition_still_counts_and_what_is_new_is_spread() {
     let dir = tempfile::tempdir().unwrap();
-    let catalog = open(dir.path(), FORMAT_1).await.0.ports.catalog.clone();
-    let early = catalog.get("receipt", "default/early").await.unwrap().unwrap();
+    let config = open(dir.path(), FORMAT_1).await.0.ports.config.clone();
+    let early = config.get("receipt", "default/early").await.unwrap().unwrap();
     let changed = Entry { token: Token("changed".into()), ..early.clone() };
-    assert!(catalog.put("receipt", &changed, Some(&early.token)).await.unwrap() == Put::Written);
-    assert!(catalog.get("receipt", "default/early").await.unwrap() == Some(changed));
-    assert_eq!(catalog.reserve("default/sent/20000", 0, 1, false).await.unwrap(), 1_798_228_344_303_000);
+    assert!(config.put("receipt", &changed, Some(&early.token)).await.unwrap() == Put::Written);
+    assert!(config.get("receipt", "default/early").await.unwrap() == Some(changed));
+    assert_eq!(config.reserve("default/sent/20000", 0, 1, false).await.unwrap(), 1_798_228_344_303_000);
 
     for key in (0..40).map(|n| format!("default/{n}")) {
-        catalog.put("receipt", &Entry { key: key.clone(), ..early.clone() }, None).await.unwrap();
-        catalog.reserve(&key, 0, 1, false).await.unwrap();
+        config.put("receipt", &Entry { key: key.clone(), ..early.clone() }, None).await.unwrap();
+        config.reserve(&key, 0, 1, false).await.unwrap();
     }
     let tables = Connection::open(dir.path().join("tables.sqlite")).unwrap();
     for kind in ["receipt", "slots"] {
@@ -211,10 +238,11 @@ async fn what_format_1_kept_in_one_partition_still_counts_and_what_is_new_is_spr
 async fn format_3_reads_as_it_was_written() {
     let dir = tempfile::tempdir().unwrap();
     let (engine, ..) = open(dir.path(), FORMAT_3).await;
-    assert!(engine.ports.catalog.get("receipt", "default/early").await.unwrap().is_some());
-    assert!(engine.ports.catalog.reserve("default/limited/20000", 0, 1, false).await.unwrap() > 0);
-    assert!(engine.channel_with_secrets(&ChannelKey::new("default", "named")).await.unwrap().names_secrets);
-    let (queued, attributes) = engine.ports.queues.receive_with(Queue::Intake, Duration::ZERO).await.unwrap();
+    assert!(engine.ports.config.get("receipt", "default/early").await.unwrap().is_some());
+    assert!(engine.ports.config.reserve("default/limited/20000", 0, 1, false).await.unwrap() > 0);
+    let named = Documents::new(&engine.ports).read::<Channel>("default/named").await;
+    assert!(named.unwrap().unwrap().names_secrets);
+    let (queued, attributes) = engine.ports.queues.receive(Queue::Intake, Duration::ZERO).await.unwrap();
     assert_eq!(attributes[&queued[0].id].0["region"], "eu");
 
     let kms = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -227,8 +255,8 @@ async fn format_3_reads_as_it_was_written() {
     tokio::spawn(axum::serve(kms, axum::Router::new().fallback(zeros)).into_future());
     let store = Arc::new(LocalTables::open(&dir.path().join("tables.sqlite")).unwrap().store());
     let aws = Arc::new(move || Box::pin(std::future::ready(sdk.clone())) as _);
-    let (catalog, _) = doorstep_aws::with_secrets(store, &|_| None, DefaultTargets::Loopback, aws).unwrap();
-    let sealed = catalog.get("channel", "default/sealed").await.unwrap().unwrap();
+    let (config, _) = doorstep_aws::with_secrets(store, &|_| None, DefaultTargets::Loopback, aws).unwrap();
+    let sealed = config.get("channel", "default/sealed").await.unwrap().unwrap();
     assert!(sealed.json.contains("whsec_c2VjcmV0c2VjcmV0c2VjcmV0c2VjcmV0"));
 }
 
@@ -237,7 +265,7 @@ async fn format_4_carries_on_where_it_stopped() {
     let dir = tempfile::tempdir().unwrap();
     let (engine, clock, endpoint) = open(dir.path(), FORMAT_4).await;
     let (queued, deadline) = (
-        engine.ports.queues.receive(Queue::Ordered, Duration::ZERO).await.unwrap(),
+        engine.ports.queues.receive(Queue::Ordered, Duration::ZERO).await.unwrap().0,
         engine.now() + Duration::from_secs(60),
     );
     let sequenced = [Sequenced { group: "a".into(), sequence: queued[0].handle.clone(), redelivered: false }];
@@ -245,18 +273,25 @@ async fn format_4_carries_on_where_it_stopped() {
         worker::first_attempt_in_order(&engine, &queued, &sequenced, &Default::default(), deadline).await,
         [""; 0]
     );
-    let key = engine.status(None).await.unwrap().waiting_keys.remove(0);
+    let key = admin::status::overview(&of(None), &engine).await.unwrap().waiting_keys.remove(0);
     assert_eq!((&*key.order_key, key.length, key.blocked), ("a", 3, true));
-    assert_eq!(admin::jobs(&engine, None.into()).await.unwrap()[0].action(), "cancel");
+    assert_eq!(admin::jobs::list(&of(None), &engine).await.unwrap()[0].action, "cancel");
 
-    engine.remedy(None, &key.head, &Remedy::Replay { by: "a test".into() }).await.unwrap();
+    replay(&engine, &key.head).await;
     retry_for_hours(dir.path(), &engine, &clock).await;
-    engine.sweep(engine.now() + Duration::from_secs(60)).await.unwrap();
+    sweep(&engine).await.unwrap();
     retry_for_hours(dir.path(), &engine, &clock).await;
     let bodies = ["blocks", "in-line", "queued", "scheduled"].map(|text| format!(r#"{{"text": "{text}"}}"#));
     assert_eq!(*endpoint.bodies.lock().unwrap(), bodies);
     for (id, reason) in [("cancelled", Reason::Cancelled), ("expires", Reason::Expired)] {
-        assert_eq!(engine.show(None, &DeliveryId::of(&key.channel, id)).await.unwrap().summary.reason, Some(reason));
+        assert_eq!(
+            admin::deliveries::show(&of(None), &engine, &DeliveryId::of(&key.channel, id))
+                .await
+                .unwrap()
+                .summary
+                .reason,
+            Some(reason)
+        );
     }
 }
 
@@ -264,27 +299,27 @@ async fn format_4_carries_on_where_it_stopped() {
 async fn format_5_carries_on_where_it_stopped() {
     let dir = tempfile::tempdir().unwrap();
     let (engine, clock, endpoint) = open(dir.path(), FORMAT_5).await;
-    assert!(admin::check_key(&engine, ADMIN_KEY).await.unwrap().unwrap().admin);
-    assert_eq!(admin::check_portal_token(&engine, PORTAL_TOKEN).await.unwrap().unwrap().tenant, "acme");
-    assert_eq!(admin::example_of(&engine, "order.paid").await.unwrap().as_str(), r#"{"text":"example"}"#);
-    let moved = admin::tenant_by_either_name(&engine, None.into(), "moved").await.unwrap();
-    assert!(admin::kept_message(&engine, &moved.id, "first").await.unwrap().is_some());
-    assert_eq!(admin::audit_log(&engine, Some("acme").into(), None, 2).await.unwrap()[1].action, "deliveries.erased");
-    assert!(engine.channel(&ChannelKey::new("acme", "down")).await.unwrap().health.failing_since.is_some());
-    let erased = DeliveryId::of(&ChannelKey::new("acme", "shop"), "erased");
-    assert!(engine.show(None, &erased).await.unwrap().activity.is_none());
-
+    assert!(admin::keys::check(&engine, ADMIN_KEY, Front::Api).await.unwrap().unwrap().may(Right::Administer));
+    assert_eq!(admin::portal::check(&engine, PORTAL_TOKEN).await.unwrap().unwrap().own_tenant(), "acme");
     assert_eq!(
-        engine.first_attempt(&take(dir.path(), "intake"), engine.now() + Duration::from_secs(60)).await,
-        [""; 0]
+        admin::event_types::example_of(&of(None), &engine, "order.paid").await.unwrap().as_str(),
+        r#"{"text":"example"}"#
     );
+    let moved = admin::tenants::narrow(&of(None), &engine, Some("moved")).await.unwrap();
+    assert!(admin::messages::kept::get(&moved, &engine, "first").await.is_ok());
+    assert_eq!(admin::audit::list(&of(Some("acme")), &engine, None, 2).await.unwrap()[1].action, "deliveries.erased");
+    assert!(admin::channels::get(&of(Some("acme")), &engine, "down").await.unwrap().health.failing_since.is_some());
+    let erased = DeliveryId::of(&ChannelKey::new("acme", "shop"), "erased");
+    assert!(admin::deliveries::show(&of(None), &engine, &erased).await.unwrap().activity.is_none());
+
+    assert_eq!(first_attempt(&engine, &take(dir.path(), "intake")).await, [""; 0]);
     clock.advance(Duration::from_secs(3600));
-    engine.sweep(engine.now() + Duration::from_secs(60)).await.unwrap();
+    sweep(&engine).await.unwrap();
     retry_for_hours(dir.path(), &engine, &clock).await;
     assert_eq!(*endpoint.bodies.lock().unwrap(), [r#"{"text": "queued"}"#, r#"{"text": "waiting"}"#]);
     for (tag, count) in [(Some("user:1"), 4), (Some("user:2"), 0), (None, 5)] {
         let filter = Filter { tenant: Some("acme".into()), tag: tag.map(Into::into), ..Filter::default() };
-        assert_eq!(engine.list(View::Deliveries, &filter, None).await.unwrap().take(10).await.unwrap().len(), count);
+        assert_eq!(list(&engine, View::Deliveries, &filter).await.len(), count);
     }
 }
 
@@ -294,6 +329,8 @@ async fn an_item_of_a_later_format_is_refused_rather_than_misread() {
     let (engine, ..) = open(dir.path(), FORMAT_1).await;
     let later = r#"UPDATE deliveries SET item_json = replace(item_json, '"format":{"N":"1"}', '"format":{"N":"99"}')"#;
     Connection::open(dir.path().join("tables.sqlite")).unwrap().execute(later, []).unwrap();
-    let error = engine.show(None, &DeliveryId::of(&ChannelKey::new("acme", "dead"), "dead")).await.unwrap_err();
-    assert!(doorstep_core::error::with_causes(&error).contains("format 99"), "{error:?}");
+    let error = admin::deliveries::show(&of(None), &engine, &DeliveryId::of(&ChannelKey::new("acme", "dead"), "dead"))
+        .await
+        .unwrap_err();
+    assert!(doorstep_core::domain::error::with_causes(&error).contains("format 99"), "{error:?}");
 }

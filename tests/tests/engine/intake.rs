@@ -1,9 +1,8 @@
 //! What a batch from the intake queue comes to.
 
 use doorstep_core::{
-    delivery::{Reason, Status},
-    metrics::Count,
-    ports::Queue,
+    domain::status::{Reason, Status},
+    store::{metrics::Count, ports::Queue},
 };
 use doorstep_tests::sim::{Reply, Setup};
 use serde_json::json;
@@ -18,13 +17,13 @@ async fn each_record_of_a_batch_has_its_own_result() {
     world.send("unlucky", "orders");
     world.fail_when(|call, subject| (call, subject) == ("deliveries.put", "unlucky"));
     let batch = world.take(Queue::Intake);
-    assert_eq!(world.engine.first_attempt(&batch, world.now() + MINUTE).await, [batch[2].id.clone()]);
-    assert!(world.engine.dead_letter(&world.take(Queue::DeadLetter), world.now() + MINUTE).await.is_empty());
+    assert_eq!(first_attempt(&world.engine, &batch).await, [batch[2].id.clone()]);
+    assert!(dead_letter(&world.engine, &world.take(Queue::DeadLetter)).await.is_empty());
 
     assert_eq!((outcome(&world, &good), world.requests().len()), ((Status::Sent, None, 1), 1));
     let [dead] = &dead_letters(&world).await[..] else { panic!("not one dead letter") };
     assert_eq!(dead.reason, Some(Reason::Malformed));
-    assert_eq!(world.engine.show(None, &dead.id).await.unwrap().activity.unwrap().get(), "\"not JSON\"");
+    assert_eq!(show(&world, &dead.id).await.unwrap().activity.unwrap().get(), "\"not JSON\"");
 }
 
 #[tokio::test(start_paused = true)]
@@ -58,10 +57,10 @@ async fn a_hand_off_is_repeated_whichever_copy_of_the_message_comes_first() {
     }
     let mut copies = world.take(Queue::Intake);
     world.fail_when(|call, _| call == "queues.send");
-    assert_eq!(world.engine.first_attempt(&copies, world.now() + MINUTE).await.len(), 2);
+    assert_eq!(first_attempt(&world.engine, &copies).await.len(), 2);
     world.fail_when(|_, _| false);
     copies.reverse();
-    assert!(world.engine.first_attempt(&copies, world.now() + MINUTE).await.is_empty());
+    assert!(first_attempt(&world.engine, &copies).await.is_empty());
     assert_eq!((delivery_tickets(&world), world.requests().len()), (1, 1));
 }
 
@@ -95,7 +94,7 @@ async fn a_batch_pays_for_one_timeout_however_many_it_has_for_an_endpoint_that_h
     world.answer(|_| Reply::hang());
     send_many(&world, 100);
     let started = world.now();
-    assert!(world.engine.first_attempt(&world.take(Queue::Intake), started + MINUTE).await.is_empty());
+    assert!(first_attempt(&world.engine, &world.take(Queue::Intake)).await.is_empty());
     assert_eq!(world.now().since(started).as_secs(), 10);
     let attempts: u32 = world.records().iter().map(|record| record.attempts).sum();
     assert_eq!((attempts as usize, delivery_tickets(&world)), (world.requests().len(), 100));
@@ -122,7 +121,7 @@ async fn messages_that_a_failing_table_sends_back_are_counted_at_once_and_a_copy
     world.send("twice", "orders");
     world.settle().await;
     assert_eq!(world.metric(Count::Returned), 0);
-    world.fail_when(|call, _| call.starts_with("deliveries.") || call.starts_with("catalog."));
+    world.fail_when(|call, _| call.starts_with("deliveries.") || call.starts_with("config."));
     send_many(&world, 3);
     world.advance(MINUTE).await;
     assert_eq!(world.metric(Count::Returned), 3);

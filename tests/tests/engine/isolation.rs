@@ -1,6 +1,6 @@
 //! Trouble stays where it is: with the endpoint that hangs, or with the process that is short of something.
 
-use doorstep_core::{delivery::Status, gate::ChannelState, metrics::Count};
+use doorstep_core::{domain::status::Status, flow::gate::ChannelState, store::metrics::Count};
 use doorstep_tests::sim::{Reply, Setup, World};
 use serde_json::json;
 

@@ -1,9 +1,10 @@
 //! Finding dead letters.
 
 use doorstep_core::{
-    delivery::Status,
-    ids::ChannelKey,
-    ops::{Filter, Remedy, View},
+    admin::{self, actions::BulkRequest},
+    domain::{ids::ChannelKey, status::Status},
+    flow::Action,
+    store::{filter::Filter, listing::View, statuses::StatusSet},
 };
 use doorstep_tests::sim::{Reply, Setup, World};
 use serde_json::json;
@@ -19,14 +20,14 @@ async fn matches_beyond_the_first_pages_are_listed_and_replayed_once_each() {
         world.settle().await;
     }
     let filter = Filter { error: Some("http 404".into()), ..Filter::default() };
-    let page = world.engine.list(View::DeadLetters, &filter, None).await.unwrap().page(5).await.unwrap();
+    let page = listing(&world, View::DeadLetters, &filter, None).await.page(5).await.unwrap();
     assert_eq!(Vec::from_iter(page.items.iter().map(|dead| &dead.message_id)), ["m1", "m0"]);
 
-    let mut bulk = world.engine.bulk(replay(), &filter, None).await.unwrap();
-    while bulk.step(5).await.unwrap().is_some() {}
+    let request = BulkRequest { filter: filter.typed(), ..BulkRequest::default() };
+    let tally = world.admin.attend(Action::Replay, &request).await.unwrap();
     world.settle().await;
     assert!(each_was_requested_once(&world, 30, 2));
-    assert_eq!((bulk.tally.done, count(&world, Status::Sent), count(&world, Status::Failed)), (2, 2, 28));
+    assert_eq!((tally.done, count(&world, Status::Sent), count(&world, Status::Failed)), (2, 2, 28));
 }
 
 #[tokio::test(start_paused = true)]
@@ -38,9 +39,10 @@ async fn cursors_give_each_record_once_newest_first() {
     for view in [View::DeadLetters, View::Deliveries] {
         let (mut listed, mut cursor) = (Vec::new(), None::<String>);
         loop {
-            let mut listing = world.engine.list(view, &Filter::default(), cursor.as_deref()).await.unwrap();
+            let mut listing = listing(&world, view, &Filter::default(), cursor.as_deref()).await;
             let page = listing.page(7).await.unwrap();
-            let at = |dead: &doorstep_core::delivery::Summary| dead.failed_at.filter(|_| view == View::DeadLetters);
+            let at =
+                |dead: &doorstep_core::store::delivery::Summary| dead.failed_at.filter(|_| view == View::DeadLetters);
             listed.extend(page.items.iter().map(|dead| (at(dead).unwrap_or(dead.created_at), dead.id.clone())));
             cursor = page.next_cursor;
             if cursor.is_none() {
@@ -61,7 +63,7 @@ async fn a_channels_first_page_costs_the_same_however_many_dead_letters_it_has()
         world.settle().await;
         world.costs();
         let filter = Filter { channel: Some("orders".into()), ..Filter::default() };
-        let page = world.engine.list(View::DeadLetters, &filter, None).await.unwrap().page(50).await.unwrap();
+        let page = listing(&world, View::DeadLetters, &filter, None).await.page(50).await.unwrap();
         assert_eq!((page.items.len(), count(&world, Status::Failed)), (50, dead));
         costs.push(world.costs());
     }
@@ -74,7 +76,7 @@ async fn an_interrupted_listing_goes_on_where_it_was() {
     Dial::on(&world, 400);
     send_many(&world, 40);
     world.settle().await;
-    let mut listing = world.engine.list(View::DeadLetters, &Filter::default(), None).await.unwrap();
+    let mut listing = listing(&world, View::DeadLetters, &Filter::default(), None).await;
     world.fail_when(|call, partition| (call, partition) == ("deliveries.page", "3"));
     listing.next().await.unwrap_err();
     world.fail_when(|_, _| false);
@@ -88,7 +90,7 @@ async fn page_costs(world: &World, channel: &str) -> Vec<u64> {
         for view in [View::Deliveries, View::DeadLetters] {
             let filter = Filter { tenant: tenant.clone(), channel: channel.clone(), ..Filter::default() };
             world.costs();
-            world.engine.list(view, &filter, None).await.unwrap().page(1).await.unwrap();
+            listing(world, view, &filter, None).await.page(1).await.unwrap();
             let counted = world.costs().into_iter().filter(|(what, _)| *what != "index entries read");
             costs.push(counted.map(|(_, count)| count).sum());
         }
@@ -104,9 +106,8 @@ async fn mistyped_channels_cost_a_page_nothing_once_they_are_discarded() {
     let before = page_costs(&world, "orders").await;
     names("typo", 3000).iter().for_each(|typo| drop(world.send("m0", typo)));
     world.settle().await;
-    let mut bulk = world.engine.bulk(Remedy::Discard, &Filter::default(), None).await.unwrap();
-    while bulk.step(500).await.unwrap().is_some() {}
-    assert_eq!((bulk.tally.done, page_costs(&world, "orders").await), (3000, before));
+    let tally = on_all(&world, Action::Discard).await;
+    assert_eq!((tally.done, page_costs(&world, "orders").await), (3000, before));
 }
 
 #[tokio::test(start_paused = true)]
@@ -141,7 +142,7 @@ async fn a_stray_that_fails_again_is_listed_by_each_of_its_times() {
     }
     world.apply("channels: [{id: late}]").await;
     Dial::on(&world, 400);
-    world.engine.remedy(None, &ids[0], &replay()).await.unwrap();
+    world.admin.act(Action::Replay, &ids[0]).await.unwrap();
     world.settle().await;
     for tenant in [None, Some("default".to_string())] {
         let filter = Filter { tenant, ..Filter::default() };
@@ -157,7 +158,7 @@ async fn mistyped_channels_that_format_1_remembered_are_forgotten() {
     world.apply("channels: [{id: deleted}]").await;
     world.send("m0", "deleted");
     world.settle().await;
-    world.engine.delete_channel(&ChannelKey::new("default", "deleted")).await.unwrap();
+    delete_channel(&world, "deleted").await.unwrap();
     let before = page_costs(&world, "orders").await;
     for typo in names("typo", 300) {
         store_format_1_lane(&world, &ChannelKey::new("default", typo)).await;
@@ -200,7 +201,7 @@ async fn every_filter_finds_its_records_among_many_channels() {
     };
     [200, 400, 503].into_iter().for_each(publish);
     world.advance(secs(6)).await;
-    world.engine.pause_channel(&ChannelKey::new("acme", "c1"), "maintenance").await.unwrap();
+    admin::channels::pause(&world.admin.within("acme"), &world.engine, "c1", None).await.unwrap();
     add_channels(&world, &channels[3..4], json!({"tenant": "acme", "index_shards": 4})).await;
     world.advance(secs(6)).await;
     publish(201);
@@ -225,7 +226,13 @@ async fn every_filter_finds_its_records_among_many_channels() {
                     status.is_none_or(|status| it.status == status) && message_id.is_none_or(|id| it.message_id == id)
                 });
                 let [tenant, channel, message_id] = [tenant, channel, message_id].map(|text| text.map(Into::into));
-                let filter = Filter { tenant, channel, status, message_id, ..Filter::default() };
+                let filter = Filter {
+                    tenant,
+                    channel,
+                    status: StatusSet::of(status.as_slice()),
+                    message_id,
+                    ..Filter::default()
+                };
                 let mut found = listed(&world, view, &filter).await;
                 found.sort_by(|a, b| a.id.cmp(&b.id));
                 assert_eq!(found, expected, "{view:?} {filter:?}");

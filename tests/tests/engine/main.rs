@@ -2,8 +2,11 @@
 
 mod backlog;
 mod breaker;
+mod calls;
 mod contracts;
 mod direct_rows;
+mod erasure;
+mod failing;
 mod fan_out;
 mod formats;
 mod intake;
@@ -14,6 +17,7 @@ mod order;
 mod pacing;
 mod rate_limit;
 mod receipts;
+mod redelivery;
 mod replay;
 mod reserved_ids;
 mod retries;
@@ -25,3 +29,4 @@ mod tenants;
 mod times;
 mod unchanged;
 mod upkeep;
+mod withdrawn;

@@ -1,11 +1,13 @@
 //! Order for each key: lines, dead letters in them, and what operators see of them.
 
 use doorstep_core::{
-    admin::{self, Filter, Remedy},
-    delivery::{Reason, Status},
-    ids::DeliveryId,
-    metrics::Count,
-    ports::Queue,
+    admin::{actions::BulkRequest, messages::Publisher},
+    domain::{
+        ids::DeliveryId,
+        status::{Reason, Status},
+    },
+    flow::Action,
+    store::{metrics::Count, ports::Queue},
 };
 use doorstep_tests::sim::{Reply, Setup, World};
 use serde_json::json;
@@ -35,14 +37,14 @@ async fn a_key_waits_for_its_retry_under_every_tracking_and_nothing_else_does() 
         }
         world.advance(secs(1)).await;
         assert_eq!((texts(&world, "orders").len(), texts(&world, "audit").len()), (2, 4));
-        let last = world.engine.show(None, &DeliveryId::of(&orders(), "a2")).await.unwrap();
+        let last = show(&world, &DeliveryId::of(&orders(), "a2")).await.unwrap();
         assert_eq!(
             (last.summary.status, last.timing.waiting_for),
             (Status::Pending, Some(DeliveryId::of(&orders(), "a0")))
         );
         world.settle().await;
         assert_eq!(texts(&world, "orders")[2..], ["a0", "a1", "a2"]);
-        assert!(world.engine.status(None).await.unwrap().waiting_keys.is_empty());
+        assert!(overview(&world, None).await.waiting_keys.is_empty());
     }
 }
 
@@ -53,11 +55,11 @@ async fn order_holds_through_an_open_circuit_a_pause_a_rate_limit_and_a_purge() 
     let dial = Dial::on(&world, 503);
     in_order(&world, "a", 8).await;
     world.advance(MINUTE).await;
-    world.engine.pause_channel(&orders(), "a test").await.unwrap();
+    pause(&world).await;
     world.advance(MINUTE).await;
     let before = world.requests().len();
     dial.turn(200);
-    world.engine.resume_channel(&orders(), "a test").await.unwrap();
+    resume(&world).await;
     world.purge(Queue::Retry);
     world.settle().await;
     assert_eq!(texts(&world, "orders")[before..], names("a", 8));
@@ -84,26 +86,26 @@ async fn by_default_a_key_goes_on_past_a_dead_letter_whose_replay_says_that_it_i
     answer_in_turn(&world, [Reply::status(400)]);
     let ids = in_order(&world, "a", 3).await;
     world.settle().await;
-    world.engine.remedy(None, &ids[0], &replay()).await.unwrap();
+    let replayed = world.admin.act(Action::Replay, &ids[0]).await.unwrap();
     world.settle().await;
     assert_eq!(texts(&world, "orders"), ["a0", "a1", "a2", "a0"]);
-    assert!(admin::replay_notes(&world.engine, &ids).await.into_keys().eq([ids[0].clone()]));
+    assert!(replayed.note.unwrap().contains("out of order"));
     assert_eq!(world.metric(Count::Blocked), 0);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_blocked_key_is_counted_and_listed_until_its_dead_letter_is_sent_or_discarded() {
-    for (remedy, sent) in [(replay(), &["a0", "a1", "a2"][..]), (Remedy::Discard, &["a1", "a2"])] {
+    for (action, sent) in [(Action::Replay, &["a0", "a1", "a2"][..]), (Action::Discard, &["a1", "a2"])] {
         let world = set_up(swept(), "on_dead_letter: block").await;
         answer_in_turn(&world, [Reply::status(400)]);
         let ids = in_order(&world, "a", 3).await;
         world.advance(HOUR).await;
         assert!(world.metric(Count::Blocked) > 50);
-        let [key] = &world.engine.status(None).await.unwrap().waiting_keys[..] else { panic!("one key waits") };
+        let [key] = &overview(&world, None).await.waiting_keys[..] else { panic!("one key waits") };
         assert_eq!((&*key.order_key, key.length, &key.head, key.blocked), ("a", 3, &ids[0], true));
         assert_eq!((key.error.as_deref(), key.action), (Some("HTTP 400"), "replay or discard the head"));
-        assert!(world.engine.status(Some("acme")).await.unwrap().waiting_keys.is_empty());
-        world.engine.remedy(None, &ids[0], &remedy).await.unwrap();
+        assert!(overview(&world, Some("acme")).await.waiting_keys.is_empty());
+        world.admin.act(action, &ids[0]).await.unwrap();
         world.advance(secs(1)).await;
         assert_eq!(texts(&world, "orders")[1..], *sent);
     }
@@ -116,10 +118,7 @@ async fn what_is_blocked_past_max_hold_is_a_dead_letter_and_a_bulk_replay_keeps_
     let ids = in_order(&world, "a", 12).await;
     world.advance(MINUTE * 12).await;
     assert_eq!((dead_letters(&world).await.len(), outcome(&world, &ids[11]).1), (12, Some(Reason::Expired)));
-    let mut bulk = world.engine.bulk(replay(), &Filter::default(), None).await.unwrap();
-    while bulk.step(5).await.unwrap().is_some() {
-        world.advance(secs(1)).await;
-    }
+    world.admin.start(Action::Replay, &BulkRequest { rate: Some(5), ..BulkRequest::default() }).await.unwrap();
     world.settle().await;
     assert_eq!(texts(&world, "orders")[1..], names("a", 12));
 }
@@ -130,11 +129,11 @@ async fn in_a_line_only_the_head_can_be_hurried_and_any_can_be_cancelled() {
     answer_in_turn(&world, [Reply::status(503)]);
     let ids = in_order(&world, "a", 4).await;
     world.advance(secs(1)).await;
-    let refusal = world.engine.remedy(None, &ids[1], &Remedy::SendNow).await.unwrap_err();
+    let refusal = world.admin.act(Action::SendNow, &ids[1]).await.unwrap_err();
     assert!(refusal.to_string().contains("waits for an earlier delivery"));
-    world.engine.remedy(None, &ids[2], &cancel()).await.unwrap();
-    assert_eq!(world.engine.status(None).await.unwrap().waiting_keys[0].length, 3);
-    world.engine.remedy(None, &ids[0], &cancel()).await.unwrap();
+    world.admin.act(Action::Cancel, &ids[2]).await.unwrap();
+    assert_eq!(overview(&world, None).await.waiting_keys[0].length, 3);
+    world.admin.act(Action::Cancel, &ids[0]).await.unwrap();
     world.advance(secs(1)).await;
     assert_eq!(texts(&world, "orders"), ["a0", "a1", "a3"]);
 }
@@ -155,9 +154,9 @@ async fn joining_and_the_status_cost_the_same_at_any_length() {
         costs.push(world.costs());
     }
     assert_eq!(costs[0], costs[1]);
-    let status = world.engine.status(None).await.unwrap();
+    let status = overview(&world, None).await;
     assert_eq!((status.waiting_keys[0].length, status.all_keys_seen), (status.counted_up_to, true));
-    assert!(world.costs()["catalog.list"] < 25);
+    assert!(world.costs()["config.list"] < 25);
 }
 
 #[tokio::test(start_paused = true)]
@@ -169,7 +168,7 @@ async fn a_message_that_sqs_gives_up_on_is_overtaken_loudly() {
     world.advance(MINUTE * 29).await;
     publish(&world, "later", json!({"order_key": "a"})).await;
     world.settle().await;
-    let shown = world.engine.show(None, &head).await.unwrap();
+    let shown = show(&world, &head).await.unwrap();
     assert_eq!((shown.summary.reason, shown.timing.out_of_order), (Some(Reason::Stranded), true));
     assert!(shown.summary.last_error.unwrap().contains("may have been sent before it"));
     assert_eq!((texts(&world, "orders"), world.metric(Count::Overtaken)), (vec!["later".into()], 1));
@@ -178,15 +177,14 @@ async fn a_message_that_sqs_gives_up_on_is_overtaken_loudly() {
 #[tokio::test(start_paused = true)]
 async fn a_send_that_fails_holds_back_the_rest_of_its_key_and_no_other() {
     let world = world_with("").await;
-    let prepare = |(id, key): (&str, Option<&str>)| {
+    let (publisher, mut messages) = (Publisher::new(&world.admin.who, &world.engine, None).await.unwrap(), Vec::new());
+    for (id, key) in [("a0", Some("a")), ("a1", Some("a")), ("x", None), ("a2", Some("a")), ("b0", Some("b"))] {
         let body = json!({"id": id, "channel": "orders", "order_key": key, "activity": {"text": id}});
-        world.engine.prepare(&body.to_string(), Default::default()).unwrap()
-    };
-    let messages =
-        [("a0", Some("a")), ("a1", Some("a")), ("x", None), ("a2", Some("a")), ("b0", Some("b"))].map(prepare);
+        messages.push(publisher.prepare(&body.to_string(), None, &Default::default()).await.unwrap());
+    }
     let mut sends = 0..;
     world.fail_when(move |call, queue| (call, queue) == ("queues.send", "ordered") && sends.next() == Some(1));
-    let results = world.engine.publish(&messages).await;
+    let results = publisher.publish(&messages).await;
     assert_eq!(Vec::from_iter(results.iter().map(Result::is_ok)), [true, false, true, false, true]);
     assert_eq!(world.posted(Queue::Ordered).len(), 2);
 }
@@ -206,7 +204,7 @@ async fn the_sweep_finds_a_delivery_whose_message_went_before_it_had_its_place_i
     answer_in_turn(&world, [Reply::status(503)]);
     in_order(&world, "a", 1).await;
     world.advance(secs(1)).await;
-    world.fail_when(|call, kind| call == "catalog.put" && kind.starts_with("line"));
+    world.fail_when(|call, kind| call == "config.put" && kind.starts_with("line"));
     let second = publish(&world, "a1", json!({"order_key": "a"})).await;
     world.advance(secs(5)).await;
     assert_eq!(outcome(&world, &second), (Status::Pending, None, 0));

@@ -1,9 +1,9 @@
 //! Endpoints that limit their rate with 429 and `Retry-After`.
 
 use doorstep_core::{
-    delivery::{Reason, Status},
-    gate::ChannelState,
-    metrics::Count,
+    domain::status::{Reason, Status},
+    flow::gate::ChannelState,
+    store::metrics::Count,
 };
 use doorstep_tests::sim::{Limiter, Reply, Setup};
 
@@ -35,7 +35,7 @@ async fn the_pace_rises_again_when_the_limit_is_lifted() {
     world.answer(move |seen| if seen.at < lifted { limiter.reply(seen.at) } else { Reply::status(200) });
     send_many(&world, 3000);
     world.advance(MINUTE).await;
-    let health = world.engine.channel(&orders()).await.unwrap().health;
+    let health = health(&world).await;
     assert!(health.state == ChannelState::Throttled && health.why.unwrap().contains("a second"));
     world.advance(secs(45)).await;
     assert_eq!((count(&world, Status::Sent), state(&world).await), (3000, ChannelState::Active));

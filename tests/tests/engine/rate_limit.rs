@@ -1,6 +1,10 @@
 //! Rate limits across instances.
 
-use doorstep_core::{delivery::Status, ports::Queue, time::Time};
+use doorstep_core::{
+    domain::{status::Status, time::Time},
+    flow::Action,
+    store::ports::Queue,
+};
 use doorstep_tests::sim::{Reply, Setup, World};
 
 use crate::scene::*;
@@ -33,8 +37,8 @@ async fn a_batch_reserves_with_one_write_for_each_channel() {
     world.apply("channels: [{id: other, rate_limit: 600/m}]").await;
     send_many(&world, 50);
     (0..50).for_each(|n| drop(world.send(&format!("m{n}"), "other")));
-    assert!(world.engine.first_attempt(&world.take(Queue::Intake), world.now() + MINUTE).await.is_empty());
-    assert_eq!(world.costs()["catalog.reserve"], 2);
+    assert!(first_attempt(&world.engine, &world.take(Queue::Intake)).await.is_empty());
+    assert_eq!(world.costs()["config.reserve"], 2);
 }
 
 #[tokio::test(start_paused = true)]
@@ -59,7 +63,7 @@ async fn first_attempts_retries_and_replays_share_the_limit() {
     send_many(&world, 30);
     world.settle().await;
     (0..70).for_each(|n| drop(world.send(&format!("new{n}"), "orders")));
-    world.engine.bulk(replay(), &Default::default(), None).await.unwrap().step(100).await.unwrap();
+    on_all(&world, Action::Replay).await;
     world.settle().await;
     assert_eq!((count(&world, Status::Sent), world.requests().len()), (100, 200));
     assert!(busiest_second(&world) <= 12, "{}", busiest_second(&world));

@@ -1,9 +1,12 @@
 //! Receipts, in every order and at every moment.
 
 use doorstep_core::{
-    delivery::{Reason, Status},
-    ids::DeliveryId,
-    settings::Settings,
+    domain::{
+        ids::DeliveryId,
+        settings::Settings,
+        status::{Reason, Status},
+    },
+    flow::Action,
 };
 use doorstep_tests::sim::{Reply, Setup, World};
 use serde_json::json;
@@ -65,7 +68,7 @@ async fn an_undelivered_message_is_replayed_and_the_old_id_no_longer_counts() {
     let id = world.send("m0", "orders");
     receipt(&world, "provider_id", "p1", "failed").await;
     world.settle().await;
-    world.engine.remedy(None, &id, &replay()).await.unwrap();
+    world.admin.act(Action::Replay, &id).await.unwrap();
     world.settle().await;
     receipt(&world, "provider_id", "p1", "failed").await;
     assert_eq!(outcome(&world, &id), (Status::Sent, None, 1));

@@ -1,11 +1,16 @@
 //! `tracking: ids`.
 
 use doorstep_core::{
-    delivery::{Reason, Status},
-    metrics::Count,
-    ops::{Filter, View},
-    ports::{Incoming, Queue},
-    time::DAY,
+    domain::{
+        status::{Reason, Status},
+        time::DAY,
+    },
+    store::{
+        filter::Filter,
+        listing::View,
+        metrics::Count,
+        ports::{Incoming, Queue},
+    },
 };
 use doorstep_tests::sim::{Reply, World};
 use tokio::time::timeout;
@@ -13,13 +18,13 @@ use tokio::time::timeout;
 use crate::scene::*;
 
 async fn handle(world: &World, batch: &[Incoming]) {
-    assert!(world.instance().first_attempt(batch, world.now() + MINUTE).await.is_empty());
+    assert!(first_attempt(&world.instance(), batch).await.is_empty());
 }
 
 /// Its process ends during the request.
 async fn crash_on(world: &World, batch: &[Incoming]) {
     answer_in_turn(world, [Reply::hang()]);
-    timeout(secs(1), world.instance().first_attempt(batch, world.now() + MINUTE)).await.unwrap_err();
+    timeout(secs(1), first_attempt(&world.instance(), batch)).await.unwrap_err();
 }
 
 #[tokio::test(start_paused = true)]

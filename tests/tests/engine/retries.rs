@@ -1,9 +1,13 @@
 //! Waits, leases and tickets.
 
 use doorstep_core::{
-    delivery::{Reason, Status},
-    ports::Queue,
-    settings::Settings,
+    admin,
+    domain::{
+        settings::Settings,
+        status::{Reason, Status},
+    },
+    flow::Action,
+    store::ports::Queue,
 };
 use doorstep_tests::sim::{Reply, Setup};
 use tokio::time::timeout;
@@ -52,14 +56,14 @@ async fn a_message_handed_to_two_workers_makes_one_request() {
     let world = set_up(by_hand(), "").await;
     answer_in_turn(&world, [Reply::status(200).after(secs(5))]);
     world.send("m0", "orders");
-    let (batch, other, deadline) = (world.take(Queue::Intake), world.instance(), world.now() + MINUTE);
+    let (batch, other) = (world.take(Queue::Intake), world.instance());
     let during = async {
         world.advance(secs(1)).await;
-        other.first_attempt(&batch, deadline).await
+        first_attempt(&other, &batch).await
     };
-    let (first, second) = tokio::join!(world.engine.first_attempt(&batch, deadline), during);
+    let (first, second) = tokio::join!(first_attempt(&world.engine, &batch), during);
     assert_eq!((first.len(), second.len()), (0, 1), "the second copy must come back, in case the first worker dies");
-    assert!(other.first_attempt(&batch, deadline).await.is_empty());
+    assert!(first_attempt(&other, &batch).await.is_empty());
     assert_eq!(world.requests().len(), 1);
 }
 
@@ -70,13 +74,13 @@ async fn a_killed_workers_message_waits_for_the_lease_and_then_ends() {
         let world = set_up(by_hand(), &format!("retry_policy: {{max_attempts: {most}}}")).await;
         answer_in_turn(&world, [Reply::hang()]);
         let (id, batch) = (world.send("m0", "orders"), world.take(Queue::Intake));
-        timeout(secs(1), world.instance().first_attempt(&batch, world.now() + MINUTE)).await.unwrap_err();
+        timeout(secs(1), first_attempt(&world.instance(), &batch)).await.unwrap_err();
 
         world.advance(secs(13)).await;
-        assert_eq!(world.engine.first_attempt(&batch, world.now() + MINUTE).await.len(), 1);
+        assert_eq!(first_attempt(&world.engine, &batch).await.len(), 1);
         assert_eq!(world.requests().len(), 1);
         world.advance(secs(2)).await;
-        assert!(world.engine.first_attempt(&batch, world.now() + MINUTE).await.is_empty());
+        assert!(first_attempt(&world.engine, &batch).await.is_empty());
         assert_eq!((outcome(&world, &id), world.requests().len()), (ending, most));
         assert!(world.record(&id).detail.history[0].error.as_ref().unwrap().contains("no result was recorded"));
     }
@@ -121,10 +125,10 @@ async fn what_comes_while_the_table_is_away_waits_in_quarantine_and_can_be_repla
     world.advance(HOUR * 2).await;
     assert_eq!(world.engine.ports.queues.depth(Queue::Quarantine).await.unwrap().ready, 1);
     world.fail_when(|_, _| false);
-    assert_eq!(world.engine.drain_quarantine().await.unwrap().drained, 1);
+    assert_eq!(admin::quarantine::drain(&world.admin.who, &world.engine).await.unwrap().drained, 1);
     world.settle().await;
     assert_eq!(outcome(&world, &id), (Status::Failed, Some(Reason::Stranded), 0));
-    world.engine.remedy(None, &id, &replay()).await.unwrap();
+    world.admin.act(Action::Replay, &id).await.unwrap();
     world.settle().await;
     assert_eq!(outcome(&world, &id), (Status::Sent, None, 1));
 }

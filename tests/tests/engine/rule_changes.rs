@@ -6,11 +6,16 @@ use std::sync::{
 };
 
 use doorstep_core::{
-    config::Config,
-    delivery::{Reason, Status},
-    ids::{ChannelKey, DeliveryId},
-    ops::{Filter, View},
-    ports::{Incoming, Queue},
+    domain::{
+        config::Config,
+        ids::{ChannelKey, DeliveryId},
+        status::{Reason, Status},
+    },
+    store::{
+        filter::Filter,
+        listing::View,
+        ports::{Incoming, Queue},
+    },
 };
 use doorstep_tests::sim::{Reply, World};
 
@@ -22,7 +27,7 @@ const TO_B: &str = "channels: [{id: a}, {id: b}]\nrules: [{id: r, channels: [b]}
 
 async fn replace_config(world: &World, yaml: &str) {
     let config = Config::parse(yaml, None, &|_| None).unwrap();
-    world.engine.apply(&world.engine.plan(&config, true).await.unwrap()).await.unwrap();
+    prune_to(world, &config).await;
 }
 
 /// A world whose rules have long been as they are, and a message taken from its queue.
@@ -37,20 +42,20 @@ async fn taken_message(config: &str) -> (World, Vec<Incoming>) {
 
 async fn crash_during_the_request(world: &World, batch: &[Incoming]) {
     answer_in_turn(world, [Reply::hang()]);
-    let killed = tokio::time::timeout(secs(1), world.instance().first_attempt(batch, world.now() + MINUTE)).await;
+    let killed = tokio::time::timeout(secs(1), first_attempt(&world.instance(), batch)).await;
     assert!(killed.is_err());
 }
 
 /// Gives the message to new instances until it is acknowledged, and then runs the other functions.
 async fn finish(world: &World, batch: &[Incoming]) {
-    while !world.instance().first_attempt(batch, world.now() + MINUTE).await.is_empty() {
+    while !first_attempt(&world.instance(), batch).await.is_empty() {
         world.advance(secs(5)).await;
     }
     for _ in 0..4 {
         world.advance(MINUTE * 6).await;
-        world.engine.sweep(world.now() + MINUTE).await.unwrap();
-        world.engine.retry(&world.take(Queue::Retry), world.now() + MINUTE).await;
-        world.engine.dead_letter(&world.take(Queue::DeadLetter), world.now() + MINUTE).await;
+        sweep(&world.engine).await.unwrap();
+        retry(&world.engine, &world.take(Queue::Retry)).await;
+        dead_letter(&world.engine, &world.take(Queue::DeadLetter)).await;
     }
 }
 
@@ -98,7 +103,7 @@ async fn a_message_that_was_not_begun_goes_by_the_new_rules_alone() {
 #[tokio::test(start_paused = true)]
 async fn a_delivery_by_the_new_rules_outlives_its_message() {
     let (world, batch) = taken_message(TO_A).await;
-    assert!(world.instance().first_attempt(&batch, world.now() + MINUTE).await.is_empty());
+    assert!(first_attempt(&world.instance(), &batch).await.is_empty());
     replace_config(&world, TO_B).await;
     crash_during_the_request(&world, &batch).await;
     finish(&world, &[]).await;
@@ -112,10 +117,10 @@ async fn minutes_after_a_change_a_routed_delivery_costs_two_writes_again() {
     world.advance(MINUTE * 6).await;
     world.publish(r#"{"id":"m1","activity":{}}"#);
     world.costs();
-    world.engine.first_attempt(&world.take(Queue::Intake), world.now() + MINUTE).await;
+    first_attempt(&world.engine, &world.take(Queue::Intake)).await;
     let costs = world.costs();
     // The lists are of the rules and of the subscriptions, and not of their history.
-    assert_eq!((costs["deliveries.put"], costs.get("activities.keep"), costs["catalog.list"]), (2, None, 2));
+    assert_eq!((costs["deliveries.put"], costs.get("activities.keep"), costs["config.list"]), (2, None, 2));
 }
 
 #[tokio::test(start_paused = true)]
@@ -134,7 +139,7 @@ async fn many_rules_are_not_read_again_until_one_changes() {
         world.advance(secs(10)).await;
         lists.store(0, Relaxed);
         world.publish(r#"{"activity":{"type":"paid"}}"#);
-        assert!(world.engine.first_attempt(&world.take(Queue::Intake), world.now() + MINUTE).await.is_empty());
+        assert!(first_attempt(&world.engine, &world.take(Queue::Intake)).await.is_empty());
         lists.load(Relaxed) > 0
     };
     assert_eq!([rules_are_read().await, rules_are_read().await], [true, false]);

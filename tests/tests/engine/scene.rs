@@ -10,15 +10,20 @@ use std::{
 };
 
 use doorstep_core::{
-    delivery::{Reason, Status, Summary},
-    gate::ChannelState,
-    ids::{ChannelKey, DeliveryId},
-    ops::{Filter, Remedy, View},
-    ports::{Entry, Queue},
-    ticket::{Ticket, Wakes},
-    time::Time,
+    admin::messages::Publisher,
+    domain::{
+        ids::{ChannelKey, DeliveryId},
+        status::{Reason, Status},
+        time::Time,
+    },
+    store::{
+        ports::{Entry, Queue},
+        ticket::{Ticket, Wakes},
+    },
 };
 use doorstep_tests::sim::{Reply, Setup, World};
+
+pub use crate::calls::*;
 
 pub const MINUTE: Duration = Duration::from_secs(60);
 pub const HOUR: Duration = Duration::from_secs(3600);
@@ -29,10 +34,6 @@ pub fn secs(n: u64) -> Duration {
 
 pub fn orders() -> ChannelKey {
     ChannelKey::new("default", "orders")
-}
-
-pub fn replay() -> Remedy {
-    Remedy::Replay { by: "the test".into() }
 }
 
 /// A world with the channel `orders`, which has these further keys.
@@ -63,10 +64,6 @@ pub fn names(prefix: &str, count: usize) -> Vec<String> {
     (0..count).map(|n| format!("{prefix}{n}")).collect()
 }
 
-pub async fn listed(world: &World, view: View, filter: &Filter) -> Vec<Summary> {
-    world.engine.list(view, filter, None).await.unwrap().take(usize::MAX).await.unwrap()
-}
-
 /// With the sweep, as a stack has it.
 pub fn swept() -> Setup {
     Setup { sweep_every: Some(MINUTE), ..Setup::default() }
@@ -76,8 +73,9 @@ pub fn swept() -> Setup {
 pub async fn publish(world: &World, id: &str, mut keys: serde_json::Value) -> DeliveryId {
     keys.as_object_mut().unwrap().entry("channels").or_insert(serde_json::json!(["orders"]));
     (keys["id"], keys["activity"]) = (id.into(), serde_json::json!({"text": id}));
-    let prepared = world.engine.prepare(&keys.to_string(), Default::default()).unwrap();
-    world.engine.publish(&[prepared]).await.remove(0).unwrap();
+    let publisher = Publisher::new(&world.admin.who, &world.engine, None).await.unwrap();
+    let prepared = publisher.prepare(&keys.to_string(), None, &Default::default()).await.unwrap();
+    publisher.publish(&[prepared]).await.remove(0).unwrap();
     DeliveryId::of(&orders(), id)
 }
 
@@ -85,10 +83,6 @@ pub async fn publish(world: &World, id: &str, mut keys: serde_json::Value) -> De
 pub fn texts(world: &World, channel: &str) -> Vec<String> {
     let own = world.requests().into_iter().filter(|seen| seen.channel == channel);
     own.map(|seen| seen.body.split('"').nth(3).unwrap().into()).collect()
-}
-
-pub fn cancel() -> Remedy {
-    Remedy::Cancel { by: "the test".into() }
 }
 
 pub fn send_many(world: &World, count: usize) -> Vec<DeliveryId> {
@@ -147,17 +141,9 @@ pub fn delivery_tickets(world: &World) -> usize {
     wakes.filter(|wakes| matches!(wakes, Wakes::Delivery { .. })).count()
 }
 
-pub async fn state(world: &World) -> ChannelState {
-    world.engine.channel(&orders()).await.unwrap().health.state
-}
-
-pub async fn dead_letters(world: &World) -> Vec<Summary> {
-    listed(world, View::DeadLetters, &Filter::default()).await
-}
-
 /// What format 1 stored for every name that a dead letter had, and never removed.
 pub async fn store_format_1_lane(world: &World, channel: &ChannelKey) {
     let json = serde_json::json!({"channel": channel, "shards": 1}).to_string();
     let entry = Entry { key: channel.to_string(), json, token: Default::default(), expires_at: None };
-    world.engine.ports.catalog.put("lane", &entry, None).await.unwrap();
+    world.engine.ports.config.put("lane", &entry, None).await.unwrap();
 }

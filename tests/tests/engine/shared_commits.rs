@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 
-use doorstep_core::ports::{Outgoing, Queue};
+use doorstep_core::store::ports::{Outgoing, Queue};
 use doorstep_embedded::Runtime;
 use futures_util::{FutureExt, future::join_all};
 use rusqlite::Connection;

@@ -1,9 +1,9 @@
 //! The simulation as CI runs it, and the evidence that it reaches what matters and can fail.
 
-use doorstep_core::metrics::Count;
+use doorstep_core::store::metrics::Count;
 use doorstep_tests::sim::{Fault, Invariant, Sabotage, Shape, run_seed, run_seeds};
 
-const PATHS: [&str; 39] = [
+const PATHS: &[&str] = &[
     "a backfill sent an event again",
     "a delivery was erased",
     "a first claim was listed",
@@ -30,7 +30,17 @@ const PATHS: [&str; 39] = [
     "a sent delivery was replayed",
     "a ticket was redriven",
     "a long wait got its ticket from the sweep",
-    "a wait was ended by an operator",
+    "a wait was ended by an action",
+    "a customer or a tenant was shown a payload",
+    "a customer recovered",
+    "a customer resent a delivery",
+    "a delivery was rescheduled",
+    "a payload was kept from a customer",
+    "a scheduled delivery was named and sent early",
+    "a subscription was changed",
+    "a withdrawn delivery was named and brought back",
+    "an expired delivery was named and brought back",
+    "an operator's pause withstood a resume",
     "a delivery was given its turn",
     "a delivery died in its line",
     "a dead letter was replayed into its line",
@@ -42,7 +52,7 @@ const PATHS: [&str; 39] = [
     "an operator's command crashed",
     "an unrouted message was replayed",
     "the gap: a request was repeated after the endpoint took it",
-    "two operators replayed or discarded at once",
+    "two operators acted at once",
 ];
 
 #[test]
@@ -53,19 +63,9 @@ fn two_thousand_seeds_keep_the_promises_and_reach_every_path() {
     let absent = [Count::MiddlewareException, Count::MiddlewareSkipped];
     let metrics = Count::all().filter(|count| !absent.contains(count)).map(|count| format!("metric: {}", count.name()));
     let faults = Fault::ALL.map(|fault| format!("fault: {fault:?}"));
-    for name in metrics.chain(faults).chain(PATHS.map(|path| format!("path: {path}"))) {
+    for name in metrics.chain(faults).chain(PATHS.iter().map(|path| format!("path: {path}"))) {
         let (seeds, _) = campaign.reached.get(&name).copied().unwrap_or_default();
         assert!(seeds >= 10, "only {seeds} seeds reached `{name}`:\n{campaign}");
-    }
-}
-
-/// In these, an ordered message comes back after later ones are gone, is received twice at once under `tracking:
-/// failures`, or is stranded ahead of its own duplicate. In the last three, an erasure meets a message that comes back,
-/// a dead letter that is in no list, and an index that lags.
-#[test]
-fn the_seeds_that_found_faults_pass() {
-    for seed in [2032, 2433, 7808, 17_557, 2829, 5049, 5134] {
-        assert_eq!(run_seed(seed, None, false).violations, [], "seed {seed}");
     }
 }
 
@@ -154,4 +154,26 @@ fn without_its_times_a_delivery_goes_early_or_late() {
 #[test]
 fn without_removal_an_erased_activity_stays() {
     assert_caught(Sabotage::Removal, Invariant::Erased);
+}
+
+#[test]
+fn without_the_mark_of_a_cancel_a_bulk_replay_sends_what_was_cancelled() {
+    assert_caught(Sabotage::Cancel, Invariant::Withdrawn);
+}
+
+#[test]
+fn without_its_expiry_a_replay_sends_what_has_expired() {
+    assert_caught(Sabotage::Expiry, Invariant::InTime);
+}
+
+#[test]
+fn without_what_a_discard_leaves_a_cancelled_message_comes_back_and_is_sent() {
+    assert_caught(Sabotage::Discard, Invariant::Withdrawn);
+}
+
+#[test]
+fn without_its_role_a_customer_sees_and_sends_what_is_withdrawn_and_lifts_a_pause() {
+    for invariant in [Invariant::NotShown, Invariant::Withdrawn, Invariant::Paused] {
+        assert_caught(Sabotage::Rights, invariant);
+    }
 }

@@ -1,10 +1,10 @@
 //! Whose a body is when it is not a message.
 
 use doorstep_core::{
-    delivery::Delivery,
-    ids::{ChannelKey, Token},
-    ops::{Filter, Remedy, View},
-    ports::Queue,
+    admin::{self, actions::RunOptions},
+    domain::ids::{ChannelKey, Token},
+    flow::Action,
+    store::{delivery::Delivery, filter::Filter, listing::View, ports::Queue},
 };
 use doorstep_tests::sim::World;
 use serde_json::json;
@@ -33,16 +33,17 @@ fn bodies() -> Vec<(Queue, String, Option<&'static str>)> {
 /// The tenants that can reach the one dead letter, in any way.
 async fn reachable_by(world: &World) -> Vec<&'static str> {
     let [dead] = &dead_letters(world).await[..] else { panic!("not one dead letter") };
-    assert!(world.engine.show(None, &dead.id).await.unwrap().activity.is_some());
+    assert!(show(world, &dead.id).await.unwrap().activity.is_some());
     let mut tenants = Vec::new();
     for tenant in ["default", "acme"] {
         let filter = Filter { tenant: Some(tenant.into()), ..Filter::default() };
+        let (who, dry_run) = (&world.admin.within(tenant), RunOptions { dry_run: true, ..RunOptions::default() });
         let ways = [
-            world.engine.show(Some(tenant), &dead.id).await.is_ok(),
-            world.engine.check_remedy(Some(tenant), &dead.id, &Remedy::Discard).await.is_ok(),
+            admin::deliveries::show(who, &world.engine, &dead.id).await.is_ok(),
+            admin::actions::act(who, &world.engine, Action::Discard, &dead.id.clone().into(), dry_run).await.is_ok(),
             !listed(world, View::DeadLetters, &filter).await.is_empty(),
             !listed(world, View::Deliveries, &filter).await.is_empty(),
-            !world.engine.status(Some(tenant)).await.unwrap().channels.is_empty(),
+            !overview(world, Some(tenant)).await.channels.is_empty(),
         ];
         assert!(ways == [true; 5] || ways == [false; 5], "{tenant}: {ways:?}");
         tenants.extend(ways[0].then_some(tenant));
@@ -70,7 +71,7 @@ async fn that_holds_for_bodies_that_are_already_stored() {
         let (ports, new) = (&world.engine.ports, world.records().remove(0));
         let mut old = Delivery { key: ChannelKey::new("default", ""), token: Some(Token("old".into())), ..new.clone() };
         old.detail.shard = 0;
-        ports.activities.keep(&old.activity_key(), &body, old.detail.activity.kept_until.unwrap()).await.unwrap();
+        ports.activities.keep(&old.activity_key(), &body, old.detail.activity.kept_until.unwrap(), None).await.unwrap();
         ports.deliveries.put(&old, new.token.as_ref()).await.unwrap();
         store_format_1_lane(&world, &old.key).await;
         assert_eq!(reachable_by(&world).await, Vec::from_iter(owner.filter(|owner| *owner == "default")), "{body}");

@@ -1,11 +1,13 @@
 //! Schedules, expiry, and an operator's ways to end a wait.
 
 use doorstep_core::{
-    admin::{self, Chosen, Filter, Remedy, Scope},
-    delivery::{Reason, Status},
-    metrics::Count,
-    ports::Queue,
-    time::DAY,
+    admin::actions::Chosen,
+    domain::{
+        status::{Reason, Status},
+        time::DAY,
+    },
+    flow::Action,
+    store::{metrics::Count, ports::Queue},
 };
 use doorstep_tests::sim::{Reply, Setup, World};
 use serde_json::json;
@@ -33,19 +35,19 @@ async fn a_crowd_that_is_due_at_once_does_not_keep_the_sweep_from_a_lost_ticket(
         _ = world.publish(json!({"id": n, "channel": "orders", "delay": "20m", "activity": {}}).to_string())
     });
     for batch in world.take(Queue::Intake).chunks(200) {
-        assert!(world.engine.first_attempt(batch, world.now() + MINUTE).await.is_empty());
+        assert!(first_attempt(&world.engine, batch).await.is_empty());
     }
     world.advance(MINUTE * 10).await;
     let lost = world.send("lost", "orders");
-    world.engine.first_attempt(&world.take(Queue::Intake), world.now() + MINUTE).await;
+    first_attempt(&world.engine, &world.take(Queue::Intake)).await;
     world.advance(MINUTE * 7).await;
     let before = delivery_tickets(&world);
-    assert_eq!(world.engine.sweep(world.now() + MINUTE).await.unwrap().woken, 12_001);
+    assert_eq!(sweep(&world.engine).await.unwrap().woken, 12_001);
     assert!(world.posted(Queue::Retry)[before..][..500].iter().any(|posted| posted.message.body.contains(&lost.0)));
 }
 
 #[tokio::test(start_paused = true)]
-async fn no_attempt_starts_after_expires_at_wherever_the_delivery_waits_and_a_replay_ignores_it() {
+async fn no_attempt_starts_after_expires_at_wherever_the_delivery_waits_until_a_replay_names_it() {
     let world = set_up(swept(), "retry_policy: {base_ms: 600000}").await;
     answer_in_turn(&world, [Reply::status(503), Reply::status(503)]);
     let end = world.now() + MINUTE * 2;
@@ -54,10 +56,10 @@ async fn no_attempt_starts_after_expires_at_wherever_the_delivery_waits_and_a_re
     publish(&world, "head", json!({"order_key": "a"})).await;
     let in_line = publish(&world, "in-line", json!({"order_key": "a", "expires_at": end})).await;
     world.advance(secs(10)).await;
-    world.engine.pause_channel(&orders(), "a test").await.unwrap();
+    pause(&world).await;
     let held = publish(&world, "held", json!({"expires_at": end})).await;
     world.advance(MINUTE * 3).await;
-    world.engine.resume_channel(&orders(), "a test").await.unwrap();
+    resume(&world).await;
     assert_eq!(world.requests().len(), 2);
     for id in [late, retried, in_line, held] {
         let dead = world.record(&id).summary();
@@ -66,7 +68,7 @@ async fn no_attempt_starts_after_expires_at_wherever_the_delivery_waits_and_a_re
             "{}",
             dead.message_id
         );
-        world.engine.remedy(None, &id, &replay()).await.unwrap();
+        world.admin.act(Action::Replay, &id).await.unwrap();
     }
     world.settle().await;
     assert_eq!(count(&world, Status::Sent), 5);
@@ -78,17 +80,17 @@ async fn a_cancelled_delivery_pages_nobody_and_its_replay_keeps_its_time() {
     let id = publish(&world, "reminder", json!({"delay": "2h"})).await;
     world.advance(MINUTE).await;
     let shown = Chosen { id: id.clone(), seen: Some(world.record(&id).updated_at) };
-    world.engine.remedy(None, &id, &cancel()).await.unwrap();
+    world.admin.act(Action::Cancel, &id).await.unwrap();
     world.advance(MINUTE).await;
     assert_eq!(dead_letters(&world).await[0].last_error.as_deref(), Some("cancelled by the test"));
     assert_eq!((world.metric(Count::DeadLettered), world.metric(Count::DeadLetteredFor(Reason::Cancelled))), (0, 1));
 
-    world.engine.remedy(None, &id, &replay()).await.unwrap();
-    let again = admin::act(&world.engine, Scope::All, &shown, &(&cancel()).into(), false).await;
+    world.admin.act(Action::Replay, &id).await.unwrap();
+    let again = world.admin.act_on(Action::Cancel, &shown, None).await;
     assert!(again.unwrap_err().to_string().contains("has changed since it was shown"));
     world.advance(HOUR).await;
     assert!(world.requests().is_empty());
-    world.engine.remedy(None, &id, &Remedy::SendNow).await.unwrap();
+    world.admin.act(Action::SendNow, &id).await.unwrap();
     world.advance(HOUR * 2).await;
     assert!(world.requests().len() == 1 && world.requests()[0].at + HOUR < world.now());
 }
@@ -100,15 +102,13 @@ async fn a_cancel_that_loses_the_race_says_so() {
     let id = world.send("m", "orders");
     for words in ["is being sent at this moment", "is sent already"] {
         world.advance(secs(1) * 3 / 2).await;
-        assert!(world.engine.remedy(None, &id, &cancel()).await.unwrap_err().to_string().contains(words));
+        assert!(world.admin.act(Action::Cancel, &id).await.unwrap_err().to_string().contains(words));
     }
 }
 
 async fn send_all_now(world: &World) -> (u64, u64) {
-    world.expect_hurrying();
-    let mut bulk = world.engine.bulk(Remedy::SendNow, &Filter::default(), None).await.unwrap();
-    while bulk.step(7).await.unwrap().is_some() {}
-    (bulk.tally.done, bulk.tally.refused)
+    let tally = on_all(world, Action::SendNow).await;
+    (tally.done, tally.refused)
 }
 
 #[tokio::test(start_paused = true)]
@@ -128,7 +128,7 @@ async fn send_now_ends_a_backoff_an_open_circuit_and_a_retry_after_but_not_a_pau
         assert_eq!(count(&world, Status::Sent), 20, "{breaker}");
     }
     let world = world_with("").await;
-    world.engine.pause_channel(&orders(), "a test").await.unwrap();
+    pause(&world).await;
     send_many(&world, 2);
     world.advance(MINUTE).await;
     assert_eq!(send_all_now(&world).await, (0, 2));

@@ -7,8 +7,10 @@ use std::sync::{Arc, Barrier};
 
 use doorstep_core::{
     Fault,
-    decide::{Outcome, Trouble},
-    limits,
+    domain::{
+        limits,
+        outcome::{Outcome, Trouble},
+    },
     middleware::{Activity, CHAIN_TIME_LIMIT, CHAIN_WAIT_LIMIT, ChannelInfo, Middleware, Options, Registry, Stop},
 };
 use serde_json::json;

@@ -10,17 +10,25 @@ use std::{
 use async_trait::async_trait;
 use doorstep_aws::SystemClock;
 use doorstep_core::{
-    Engine, Result,
-    config::Config,
-    decide::{Answer, Outcome, Trouble},
-    delivery::Status,
-    event::Event,
-    ids::{ChannelKey, DeliveryId, hash},
-    limits,
-    ops::Remedy,
-    ports::{Clock, Depth, Incoming, Outgoing, Ports, Queue, Queues, Sequenced, Topic},
-    settings::Settings,
-    time::DAY,
+    Result,
+    admin::{Front, Principal, actions, config},
+    domain::{
+        config::Config,
+        ids::{ChannelKey, DeliveryId, hash},
+        limits,
+        outcome::{Answer, Outcome, Trouble},
+        settings::Settings,
+        status::Status,
+        time::DAY,
+    },
+    flow::{Action, Instance},
+    store::{
+        event::Event,
+        origin::ErasureTarget,
+        ports::{
+            Alert, Clock, Depth, Incoming, Outgoing, Ports, Queue, QueueAttributes, Queues, Sequenced, Topic, Withdrawn,
+        },
+    },
     worker,
 };
 use doorstep_embedded::Runtime;
@@ -56,7 +64,16 @@ impl Queues for Outside {
         self.queued.lock().unwrap().entry(queue).or_default().extend(messages.iter().map(|sent| sent.body.clone()));
         vec![Ok(()); messages.len()]
     }
-    async fn receive(&self, _: Queue, _: Duration) -> Result<Vec<Incoming>> {
+    async fn send_in_order(&self, _: &[Outgoing]) -> Vec<Result<()>> {
+        panic!("only producers send in order")
+    }
+    async fn withdraw(&self, _: &ErasureTarget) -> Result<Option<Withdrawn>> {
+        panic!("nothing is erased here")
+    }
+    async fn alerts(&self) -> Vec<Alert> {
+        panic!("no function asks for alerts")
+    }
+    async fn receive(&self, _: Queue, _: Duration) -> Result<(Vec<Incoming>, QueueAttributes)> {
         panic!("only the event source mapping receives")
     }
     async fn delete(&self, _: Queue, _: &str) -> Result<()> {
@@ -70,8 +87,12 @@ impl Queues for Outside {
     }
 }
 
+fn operator() -> Principal {
+    Principal::admin(Front::Cli, async { "an operator".into() })
+}
+
 struct Meter {
-    engine: Engine,
+    engine: Instance,
     outside: Arc<Outside>,
     clock: Arc<StoppedClock>,
     endpoint: Arc<AnyEndpoint>,
@@ -95,14 +116,15 @@ impl Meter {
         let (outside, endpoint) = (Arc::<Outside>::default(), Arc::<AnyEndpoint>::default());
         let clock = Arc::new(StoppedClock::at(SystemClock.now()));
         let (queues, topic, destinations) = (outside.clone(), outside.clone(), endpoint.clone());
-        // A stack makes every read that the embedded runtime's own catalog spares.
-        let (catalog, embedded) = (Arc::new(runtime.tables.store()), runtime.engine.ports.clone());
-        let ports = Ports { queues, topic, destinations, catalog, clock: clock.clone(), ..embedded };
-        let engine = Engine::new(ports, Settings::default(), middleware());
+        // A stack makes every read that the embedded runtime's own store spares.
+        let (config, embedded) = (Arc::new(runtime.tables.store()), runtime.engine.ports.clone());
+        let ports = Ports { queues, topic, destinations, config, clock: clock.clone(), ..embedded };
+        let engine = Instance::new(ports, Settings::default(), middleware());
         channel["id"] = key.channel.as_str().into();
         let file = json!({"channels": [channel], "rules": rules}).to_string();
-        let config = Config::parse(&file, Some(&key.tenant), &|_| None).unwrap();
-        engine.apply(&engine.plan(&config, false).await.unwrap()).await.unwrap();
+        let file = Config::parse(&file, Some(&key.tenant), &|_| None).unwrap();
+        let plan = config::plan(&operator(), &engine, &file, Default::default()).await.unwrap();
+        config::apply(&operator(), &engine, &plan).await.unwrap();
         // Until then, its rules and subscriptions count as just changed.
         clock.advance(Duration::from_secs(600));
         runtime.tables.take_usage();
@@ -115,14 +137,14 @@ impl Meter {
         let batch: Vec<_> = bodies.into_iter().map(incoming).collect();
         let deadline = self.engine.now() + Duration::from_secs(60);
         let returned = match queue {
-            Queue::Intake => self.engine.first_attempt(&batch, deadline).await,
+            Queue::Intake => worker::first_attempt(&self.engine, &batch, &Default::default(), deadline).await,
             Queue::Ordered => {
                 let sequence = "18849496460467696128".to_string();
                 let sequenced = vec![Sequenced { group: "k".repeat(128), sequence, redelivered: false }; batch.len()];
                 worker::first_attempt_in_order(&self.engine, &batch, &sequenced, &Default::default(), deadline).await
             }
-            Queue::Retry => self.engine.retry(&batch, deadline).await,
-            _ => self.engine.dead_letter(&batch, deadline).await,
+            Queue::Retry => worker::retry(&self.engine, &batch, deadline).await,
+            _ => worker::dead_letter(&self.engine, &batch, &Default::default(), deadline).await,
         };
         assert_eq!(returned, Vec::<String>::new());
     }
@@ -165,7 +187,7 @@ impl Meter {
 async fn a_first_time_success_is_three_write_units_and_the_cached_channel() {
     let meter = Meter::cold(ChannelKey::new("acme", "orders"), json!({}), json!([])).await;
     meter.invoke(Queue::Intake, (0..50).map(|n| meter.message(&n.to_string())).collect()).await;
-    assert_eq!(meter.bill(), "2 GetItem (2), 100 PutItem (150), 50 POST");
+    assert_eq!(meter.bill(), "3 GetItem (3), 100 PutItem (150), 50 POST");
     meter.deliver("next", accepted("ok")).await;
     assert_eq!(meter.bill(), "2 PutItem (3), 1 POST");
     assert_eq!(meter.status("next").await, Some(Status::Sent));
@@ -245,9 +267,9 @@ async fn a_dead_letter_and_its_replay() {
     assert_eq!(meter.bill(), "3 GetItem (3), 1 PutItem (6), 1 Publish");
     assert_eq!(meter.status("refused").await, Some(Status::Failed));
 
-    let replay = Remedy::Replay { by: "an operator".into() };
-    meter.engine.remedy(None, &DeliveryId::of(&meter.key, "refused"), &replay).await.unwrap();
-    assert_eq!(meter.bill(), "2 GetItem (2), 1 PutItem (7), 1 SendMessage");
+    let refused = DeliveryId::of(&meter.key, "refused").into();
+    actions::act(&operator(), &meter.engine, Action::Replay, &refused, Default::default()).await.unwrap();
+    assert_eq!(meter.bill(), "3 GetItem (3), 3 PutItem (9), 1 SendMessage");
     meter.drain(Queue::Retry).await;
     assert_eq!(meter.bill(), "3 GetItem (3), 2 PutItem (6), 1 Query (1), 1 POST");
     assert_eq!(meter.status("refused").await, Some(Status::Sent));
@@ -276,7 +298,7 @@ async fn a_wait_of_thirty_days_is_one_ticket() {
         (DAY - Duration::from_secs(60), "1 GetItem (1), 1 PutItem (3), 50 Query (34), 1 SendMessage"),
     ] {
         meter.clock.advance(wait);
-        meter.engine.sweep(meter.engine.now() + Duration::from_secs(60)).await.unwrap();
+        worker::sweep(&meter.engine, meter.engine.now() + Duration::from_secs(60)).await.unwrap();
         assert_eq!(meter.bill(), bill);
     }
     meter.drain(Queue::Retry).await;
@@ -286,7 +308,7 @@ async fn a_wait_of_thirty_days_is_one_ticket() {
 #[tokio::test]
 async fn an_idle_sweep_only_reads() {
     let meter = Meter::warm("status").await;
-    assert_eq!(meter.engine.sweep(meter.engine.now() + Duration::from_secs(60)).await.unwrap().woken, 0);
+    assert_eq!(worker::sweep(&meter.engine, meter.engine.now() + Duration::from_secs(60)).await.unwrap().woken, 0);
     assert_eq!(meter.bill(), "50 Query (34)");
 }
 

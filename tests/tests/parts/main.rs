@@ -8,7 +8,6 @@ mod costs;
 mod generated;
 mod layers;
 mod manual;
-mod outside;
 mod script;
 mod steps;
 mod template;

@@ -1,6 +1,6 @@
 //! The examples in the manual's pages on messages, configuration, routing and middleware do what the pages say.
 
-use doorstep_core::{config::Config, message::Intake};
+use doorstep_core::domain::{config::Config, message::Intake};
 
 use crate::steps;
 
@@ -30,7 +30,7 @@ fn the_files_and_the_messages_are_sound() {
         }
     }
     for body in blocks(MESSAGES, "json") {
-        Intake::parse(body).unwrap();
+        Intake::read(body).unwrap();
     }
 }
 

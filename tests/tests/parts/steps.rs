@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use doorstep_core::{
+    domain::time::Time,
     middleware::{Activity, ChannelInfo, Registry, Step, Transformed},
-    ports::Clock,
-    time::Time,
+    store::ports::Clock,
 };
 use serde_json::Value;
 use tokio::time::Instant;
@@ -21,6 +21,10 @@ impl Clock for TokioClock {
 
     async fn sleep(&self, span: Duration) {
         tokio::time::sleep(span).await;
+    }
+
+    fn holder(&self) -> Option<&str> {
+        None
     }
 
     fn fill_random(&self, bytes: &mut [u8]) {

@@ -7,9 +7,8 @@ use doorstep_aws::{
     metrics::{EmbeddedMetrics, NAMESPACE},
 };
 use doorstep_core::{
-    metrics::{Count, Report, Timing},
-    settings::Settings,
-    time::Time,
+    domain::{settings::Settings, time::Time},
+    store::metrics::{Count, Report, Timing},
 };
 use doorstep_tests::{TEMPLATE, template};
 use serde_json::{Value, json};

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use doorstep_core::admin::{keys, tenants};
 use serde_json::{Value, json};
 
 use crate::site::{Client, Site, items, text};
@@ -57,6 +58,7 @@ const ROUTES: &[(Needs, &str, &str, &str, u16)] = &[
     (WriteKey, "POST", "/v1/dead-letters/discard", r#"{"filter":{"tenant":"acme","channel":"none"}}"#, 202),
     (WriteKey, "POST", "/v1/deliveries/{id}/cancel", "", 409),
     (WriteKey, "POST", "/v1/deliveries/{id}/send-now", "", 409),
+    (WriteKey, "POST", "/v1/deliveries/{id}/reschedule", r#"{"deliver_at":"2020-01-01T00:00:00Z"}"#, 409),
     (WriteKey, "POST", "/v1/deliveries/cancel", r#"{"ids":["DEAD"]}"#, 200),
     (WriteKey, "POST", "/v1/deliveries/send-now", r#"{"ids":["DEAD"]}"#, 200),
     (WriteKey, "POST", "/v1/jobs/{id}/cancel", "", 200),
@@ -68,6 +70,7 @@ const ROUTES: &[(Needs, &str, &str, &str, u16)] = &[
     (WriteKey, "POST", "/v1/channels/{id}/rotate-secret", "", 200),
     (WriteKey, "GET", "/v1/channels/{id}/secret", "", 200),
     (WriteKey, "POST", "/v1/channels/{id}/backfill", r#"{"since":"1h"}"#, 409),
+    (WriteKey, "POST", "/v1/channels/{id}/recover", r#"{"since":"1h","event_type":"none"}"#, 202),
     (WriteKey, "PUT", "/v1/rules/{id}", r#"{"tenant":"acme","channels":["orders"]}"#, 200),
     (WriteKey, "DELETE", "/v1/rules/{id}", "", 204),
     (WriteKey, "DELETE", "/v1/channels/{id}", "", 204),
@@ -77,6 +80,7 @@ const ROUTES: &[(Needs, &str, &str, &str, u16)] = &[
     (AdminKey, "POST", "/v1/keys", r#"{"tenant":"acme"}"#, 201),
     (AdminKey, "DELETE", "/v1/keys/{id}", "", 404),
     (AdminKey, "POST", "/v1/tenants/{id}/portal", "", 200),
+    (AdminKey, "DELETE", "/v1/tenants/{id}/portal", "", 204),
     (AdminKey, "POST", "/v1/tenants/{id}/erase", r#"{"tag":"user:7"}"#, 202),
     (AdminKey, "DELETE", "/v1/tenants/{id}", "", 204),
 ];
@@ -148,7 +152,7 @@ async fn every_route_answers_each_kind_of_key_as_it_should() {
     let job =
         text(&acme.post("/v1/dead-letters/replay", json!({"filter": {"channel": "none"}})).await.expect(202)["id"]);
     let (key, revoked) = (site.key(None, false).await, site.key(None, false).await);
-    site.engine.revoke_key(None, &revoked).await.unwrap();
+    keys::revoke(&site.cli, &site.instance, &revoked).await.unwrap();
     let strangers = [
         site.anonymous(),
         site.anonymous().bearing(&revoked),
@@ -219,13 +223,16 @@ async fn a_tenant_reaches_no_other_by_a_cursor_a_filter_or_the_queues() {
 #[tokio::test]
 async fn a_key_is_stored_as_a_hash_and_revoked_only_by_its_tenant() {
     let site = Site::start().await;
-    let new = site.engine.create_key(Some("acme"), Some("shop"), false).await.unwrap();
-    let stored = site.engine.ports.catalog.get("key", &new.view.id).await.unwrap().unwrap();
+    let (instance, within) =
+        (&site.instance, async |name| tenants::narrow(&site.cli, &site.instance, name).await.unwrap());
+    let (acme, other) = (within(Some("acme")).await, within(Some("other")).await);
+    let new = keys::create(&acme, instance, Default::default()).await.unwrap();
+    let stored = site.instance.ports.config.get("key", &new.view.id).await.unwrap().unwrap();
     assert!(!stored.json.contains(new.key.rsplit('_').next().unwrap()));
-    assert_eq!(site.engine.keys(Some("acme")).await.unwrap(), std::slice::from_ref(&new.view));
-    assert!(site.engine.revoke_key(Some("other"), &new.view.id).await.is_err());
+    assert_eq!(keys::list(&acme, instance, None, 10).await.unwrap(), std::slice::from_ref(&new.view));
+    assert!(keys::revoke(&other, instance, &new.view.id).await.is_err());
     site.anonymous().bearing(&new.key).get("/v1/status").await.expect(200);
-    site.engine.revoke_key(Some("acme"), &new.view.id).await.unwrap();
+    keys::revoke(&acme, instance, &new.view.id).await.unwrap();
     let refusal = site.anonymous().bearing(&new.key).get("/v1/status").await;
     refusal.refuses(401, "revoked");
     assert_eq!(refusal.header("www-authenticate"), "Bearer");

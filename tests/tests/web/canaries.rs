@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use doorstep_core::admin::{CANARY_CHECKS, Canaries};
+use doorstep_core::admin::canaries::{CANARY_CHECKS, Canaries};
 use serde_json::json;
 
 use crate::site::{Site, items};
@@ -10,8 +10,8 @@ use crate::site::{Site, items};
 #[tokio::test]
 async fn every_canary_arrives_and_nothing_is_left() {
     let site = Site::start().await;
-    let canaries = Canaries::new(&site.engine, Duration::from_secs(120));
-    let findings = canaries.fly().await.unwrap();
+    let canaries = Canaries::new(&site.instance, Duration::from_secs(120));
+    let findings = canaries.fly(&site.cli).await.unwrap();
     assert!(findings.len() == CANARY_CHECKS.len() && findings.iter().all(|it| it.passed), "{findings:?}");
     assert!(findings[2].detail.starts_with("sent at attempt 19"), "{findings:?}");
     canaries.clean_up().await.unwrap();

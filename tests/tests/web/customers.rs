@@ -125,7 +125,7 @@ async fn a_key_ends_at_its_time_and_with_its_tenant() {
     let past = json!({"tenant": "acme", "expires_at": "2020-01-01T00:00:00Z"});
     site.admin.post("/v1/keys", past).await.refuses(422, "expires_at");
     site.admin.post("/v1/keys", "{}").await.refuses(422, "tenant");
-    let ends = site.engine.now() + doorstep_core::time::DAY;
+    let ends = site.instance.now() + doorstep_core::domain::time::DAY;
     let made = site.admin.post("/v1/keys", json!({"tenant": "acme", "expires_at": ends})).await.expect(201);
     site.anonymous().bearing(&text(&made["key"])).get("/v1/status").await.expect(200);
     let clock = std::sync::Arc::new(doorstep_tests::stand_ins::StoppedClock::at(ends));

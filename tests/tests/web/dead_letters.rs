@@ -36,6 +36,7 @@ async fn a_query_is_decoded_once_and_our_cursors_lead_through_every_match() {
         ("since=soon", "not a time"),
         ("since=1h&until=2h", "after until"),
         ("chanel=orders", "chanel"),
+        ("channel=a&channel=b", "duplicate"),
     ];
     for (query, words) in wrong {
         api.get(&format!("/v1/dead-letters?{query}")).await.refuses(400, words);
@@ -114,7 +115,7 @@ async fn a_second_replay_from_one_page_is_refused_and_sending_again_is_its_own_a
 }
 
 #[tokio::test]
-async fn a_request_that_says_what_it_saw_acts_once_and_one_that_does_not_still_resends() {
+async fn a_request_that_says_what_it_saw_acts_once_and_only_send_again_takes_a_sent_one() {
     let site = Site::start().await;
     let (dead, api) = (replayable(&site).await, &site.admin);
     let seen = text(&api.until_status(&dead, "failed").await["updated_at"]);
@@ -127,9 +128,8 @@ async fn a_request_that_says_what_it_saw_acts_once_and_one_that_does_not_still_r
     let listed = api.post("/v1/dead-letters/replay", json!({"ids": [dead], "seen": {&dead: seen}})).await.expect(200);
     assert_eq!((&listed["items"][0]["done"], site.bodies().len()), (&json!(false), 2));
     api.post("/v1/dead-letters/replay", json!({"filter": {}, "seen": {&dead: seen}})).await.refuses(422, "seen");
-    for path in [again, replay] {
-        api.post(&path, "").await.expect(202);
-        api.until_status(&dead, "sent").await;
-    }
-    assert_eq!(site.bodies().len(), 4);
+    api.post(&replay, "").await.refuses(409, "is sent, not a dead letter");
+    api.post(&again, "").await.expect(202);
+    api.until_status(&dead, "sent").await;
+    assert_eq!(site.bodies().len(), 3);
 }

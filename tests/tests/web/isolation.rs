@@ -24,7 +24,7 @@ struct Things {
 }
 
 fn routes(site: &Site) -> BTreeSet<String> {
-    let described = format!("{:?}", doorstep_web::router(site.engine.clone(), Hosting::FunctionUrl));
+    let described = format!("{:?}", doorstep_web::router(site.instance.clone(), Hosting::FunctionUrl));
     let paths = described.split("): \"/").skip(1).map(|rest| format!("/{}", rest.split('"').next().unwrap()));
     paths.filter(|path| !path.contains("{*")).collect()
 }
@@ -37,6 +37,8 @@ impl Things {
         let owner = site.anonymous().bearing(&text(&made["key"]));
         let channel = json!({"id": "orders", "name": MARK, "tracking": "full", "config": {"url": url}});
         owner.post("/v1/channels", channel).await.expect(201);
+        // So that the portal shows it too.
+        admin.call("PATCH", "/v1/channels/orders?tenant=victim", json!({"internal": false})).await.expect(200);
         let rule = json!({"channels": ["orders"], "when": {"field": "a", "op": "eq", "value": MARK}});
         owner.call("PUT", "/v1/rules/orders", rule).await.expect(200);
         let sent = json!({"id": MARK, "channel": "orders", "tags": ["user:7"], "activity": {"text": MARK}});

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use doorstep_core::{Engine, ports::Ports, settings::Settings};
+use doorstep_core::{domain::settings::Settings, flow::Instance, store::ports::Ports};
 use doorstep_tests::stand_ins::StoppedClock;
 use doorstep_web::Hosting;
 
@@ -11,11 +11,11 @@ use crate::site::{Client, Site};
 #[tokio::test]
 async fn instances_share_a_keys_rate_and_a_refusal_says_how_long_to_wait() {
     let site = Site::start().await;
-    let (clock, key) = (Arc::new(StoppedClock::at(site.engine.now())), site.key(None, true).await);
+    let (clock, key) = (Arc::new(StoppedClock::at(site.instance.now())), site.key(None, true).await);
     let instances = [(); 3].map(|()| {
-        let ports = Ports { clock: clock.clone(), ..site.engine.ports.clone() };
-        let engine = Engine::new(ports, Settings { api_key_rate: 4, ..Settings::default() }, Default::default());
-        Client::new(engine.into(), Hosting::FunctionUrl).bearing(&key)
+        let ports = Ports { clock: clock.clone(), ..site.instance.ports.clone() };
+        let instance = Instance::new(ports, Settings { api_key_rate: 4, ..Settings::default() }, Default::default());
+        Client::new(instance.into(), Hosting::FunctionUrl).bearing(&key)
     });
     let admitted = async || {
         let mut count = 0;

@@ -1,6 +1,6 @@
 //! Publishing: bytes, ids and limits.
 
-use doorstep_core::{limits::MESSAGE_BYTES, ports::Queue};
+use doorstep_core::{domain::limits::MESSAGE_BYTES, store::ports::Queue};
 use serde_json::{Value, json};
 
 use crate::site::{Site, items, text};
@@ -73,7 +73,7 @@ async fn a_wrong_request_is_refused_whole_with_its_cause() {
     site.admin.with("idempotency-key", "").post("/v1/messages", &good).await.refuses(400, "Idempotency-Key");
     site.admin.with("idempotency-key", &"k".repeat(257)).post("/v1/messages", &good).await.refuses(422, "256 bytes");
     // Anything that had been queued would be on the queue still, or have a record by now.
-    assert_eq!(site.engine.ports.queues.depth(Queue::Intake).await.unwrap(), Default::default());
+    assert_eq!(site.instance.ports.queues.depth(Queue::Intake).await.unwrap(), Default::default());
     assert!(items(&site.admin.get("/v1/deliveries").await.expect(200)).is_empty());
 }
 

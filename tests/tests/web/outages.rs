@@ -5,7 +5,10 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use doorstep_core::{
     Error, Result,
-    ports::{Depth, Incoming, Outgoing, Queue, Queues},
+    store::{
+        origin::ErasureTarget,
+        ports::{Alert, Depth, Incoming, Outgoing, Queue, QueueAttributes, Queues, Withdrawn},
+    },
 };
 use serde_json::json;
 
@@ -32,7 +35,11 @@ impl Queues for Failing {
         results
     }
 
-    async fn receive(&self, _: Queue, _: Duration) -> Result<Vec<Incoming>> {
+    async fn send_in_order(&self, messages: &[Outgoing]) -> Vec<Result<()>> {
+        messages.iter().map(|_| failure()).collect()
+    }
+
+    async fn receive(&self, _: Queue, _: Duration) -> Result<(Vec<Incoming>, QueueAttributes)> {
         failure()
     }
 
@@ -46,6 +53,14 @@ impl Queues for Failing {
 
     async fn depth(&self, _: Queue) -> Result<Depth> {
         failure()
+    }
+
+    async fn withdraw(&self, _: &ErasureTarget) -> Result<Option<Withdrawn>> {
+        failure()
+    }
+
+    async fn alerts(&self) -> Vec<Alert> {
+        Vec::new()
     }
 }
 

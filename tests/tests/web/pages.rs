@@ -12,21 +12,28 @@ use std::{
 use async_trait::async_trait;
 use doorstep_core::{
     Result,
-    delivery::{Delivery, Summary},
-    ids::{ChannelKey, DeliveryId, Token},
-    index::{DEAD_SHARDS, Index, IndexQuery, Partition},
-    ports::{Deliveries, Put},
-    time::Time,
+    admin::deliveries,
+    domain::{
+        ids::{ChannelKey, DeliveryId, Token},
+        time::Time,
+    },
+    store::{
+        delivery::{Delivery, Summary},
+        index::{DEAD_SHARDS, Index, IndexQuery, Partition},
+        origin::ErasureTarget,
+        ports::{Deliveries, Put},
+    },
 };
 use serde_json::json;
 
 use crate::site::{Site, items, text};
 
-/// An index of dead letters that counts the entries read from it. It has nothing else.
+/// An index of dead letters that counts the entries read from it, and the records asked for. It has nothing else.
 #[derive(Default)]
 struct Flood {
     entries: BTreeMap<(Partition, String), Summary>,
     read: AtomicUsize,
+    fetched: AtomicUsize,
 }
 
 #[async_trait]
@@ -40,7 +47,8 @@ impl Deliveries for Flood {
     }
 
     async fn get(&self, _: &DeliveryId) -> Result<Option<Delivery>> {
-        unreachable!("a list reads only the index")
+        self.fetched.fetch_add(1, Ordering::Relaxed);
+        Ok(None)
     }
 
     async fn put(&self, _: &Delivery, _: Option<&Token>) -> Result<Put<Delivery>> {
@@ -54,13 +62,18 @@ impl Deliveries for Flood {
     async fn due(&self, _: u8, _: Time, _: usize) -> Result<Vec<DeliveryId>> {
         unreachable!("only the sweep asks")
     }
+
+    async fn scan(&self, _: &ErasureTarget, _: Option<&str>) -> Result<(Vec<DeliveryId>, Option<String>)> {
+        unreachable!("only an erasure asks")
+    }
 }
 
 #[tokio::test]
 async fn pages_read_a_bounded_part_of_100_000_dead_letters_and_say_so() {
     let site = Site::start().await;
     let id = site.dead_letters(&site.admin, 1).await[0].parse().unwrap();
-    let (model, mut flood) = (site.engine.show(None, &id).await.unwrap().summary, Flood::default());
+    let (model, mut flood) =
+        (deliveries::show(&site.cli, &site.instance, &id).await.unwrap().summary, Flood::default());
     let orders = ChannelKey::new("default", "orders");
     for n in 0..100_000 {
         let failed_at = Some(model.created_at - Duration::from_millis(n * 500));
@@ -90,6 +103,9 @@ async fn pages_read_a_bounded_part_of_100_000_dead_letters_and_say_so() {
         console.get(path).await.shows(200, words);
         let read = flood.read.swap(0, Ordering::Relaxed);
         assert!(read <= most, "{path} read {read} entries");
+        // Only a record says whether it has expired, which the count before a replay must know.
+        let records = if path.ends_with("/replay") { 20_000 } else { 0 };
+        assert_eq!(flood.fetched.swap(0, Ordering::Relaxed), records, "{path}");
     }
 }
 

@@ -48,7 +48,7 @@ async fn each_old_secret_signs_on_unless_it_is_revoked() {
 
     site.admin.post(ROTATE, json!({"grace": "31d"})).await.refuses(422, "30d");
     site.admin.post(&format!("{ROTATE}?grace=1h"), json!({"grace": "2h"})).await.refuses(422, "differs");
-    for _ in 1..doorstep_core::limits::OLD_SECRETS {
+    for _ in 1..doorstep_core::domain::limits::OLD_SECRETS {
         rotate("", "").await;
     }
     site.admin.post(ROTATE, "").await.refuses(409, "which is the limit");

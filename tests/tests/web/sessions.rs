@@ -6,20 +6,67 @@ use std::{
 };
 
 use async_trait::async_trait;
-use doorstep_core::{ops::SESSION_LENGTH, ports::Clock, time::Time};
+use base64::{Engine as _, engine::general_purpose::STANDARD};
+use doorstep_core::{
+    admin::keys::{self, SESSION_LENGTH},
+    domain::time::Time,
+    store::ports::Clock,
+};
 use doorstep_web::{Hosting, Local};
 use serde_json::json;
 
-use crate::site::{Client, HOST, Site, items, text};
+use crate::site::{Answer, Client, HOST, Site, items, text};
 
 fn path_of(link: &str) -> &str {
     link.strip_prefix(&format!("http://{HOST}")).unwrap()
 }
 
 fn local(site: &Site, announce: impl Fn(&str) + Send + Sync + 'static) -> (Client, String) {
-    let local = Local::new(&site.engine, HOST.parse().unwrap(), "test".into(), "operator".into(), None, announce);
+    let local = Local::new(&site.instance, HOST.parse().unwrap(), "test".into(), "operator".into(), None, announce);
     let link = path_of(&local.link()).to_string();
-    (Client::new(site.engine.clone(), Hosting::Local(local)), link)
+    (Client::new(site.instance.clone(), Hosting::Local(local)), link)
+}
+
+fn with_password(browser: &Client, password: &str) -> Client {
+    browser.with("authorization", &format!("Basic {}", STANDARD.encode(format!("doorstep:{password}"))))
+}
+
+/// The password and the path that a local sign-in leads to.
+fn handed(entered: &Answer) -> (&str, &str) {
+    let to = entered.header("location").strip_prefix("//doorstep:").unwrap();
+    to.split_once(&format!("@{HOST}")).unwrap()
+}
+
+/// With the cookie and the password of a local sign-in.
+fn holding(browser: &Client, entered: &Answer) -> Client {
+    with_password(&browser.keeping(entered), handed(entered).0)
+}
+
+#[tokio::test]
+async fn a_local_cookie_is_no_session_without_its_password() {
+    let site = Site::start().await;
+    let (browser, link) = local(&site, |_| {});
+    let by_key = browser.post("/console/sign-in", format!("key={}", site.key(None, false).await)).await;
+    let by_link = browser.get(&link).await;
+    for (entered, other) in [(&by_key, &by_link), (&by_link, &by_key)] {
+        let ((password, enter), operator) = (handed(entered), holding(&browser, entered));
+        assert!(password.len() == 32 && !entered.header("set-cookie").contains(password));
+        let (cookie, form) = (browser.keeping(entered), format!("action=pause&{}", operator.form_token().await));
+        assert!(cookie.get(enter).await.header("www-authenticate").starts_with("Basic"));
+        let halves =
+            [with_password(&cookie, ""), with_password(&cookie, handed(other).0), with_password(&browser, password)];
+        for half in halves.iter().chain([&cookie]) {
+            half.get(enter).await.shows(401, "Sign in");
+            let page = half.get("/console/channels").await;
+            page.shows(401, "Sign in");
+            assert!(!page.headers.contains_key("www-authenticate"), "a browser would ask for a password");
+            half.post("/console/channels/default/orders", &form).await.shows(401, "Sign in");
+            half.get("/v1/channels").await.expect(401);
+            half.post("/console/sign-out", "").await;
+        }
+        assert_eq!(operator.get(enter).await.header("location"), format!("//{HOST}/console"));
+        operator.get("/console").await.shows(200, "Overview");
+    }
 }
 
 #[tokio::test]
@@ -29,17 +76,17 @@ async fn a_link_signs_in_once_and_the_next_is_announced() {
     let (browser, link) = local(&site, move |next| *terminal.lock().unwrap() = next.into());
     browser.get("/console").await.shows(401, "Sign in");
     browser.get("/console/sign-in?token=guess").await.shows(401, "Sign in");
-    browser.keeping(&browser.call("HEAD", &link, "").await).get("/console").await.shows(401, "Sign in");
+    browser.keeping(&browser.call("HEAD", &link, "").await).get("/console/").await.shows(401, "Sign in");
     let entered = browser.get(&link).await;
     assert!(entered.header("set-cookie").contains("HttpOnly; SameSite=Lax"));
-    let operator = browser.keeping(&entered);
-    operator.get(entered.header("location")).await.shows(200, "Overview");
+    let operator = holding(&browser, &entered);
+    operator.get("/console").await.shows(200, "Overview");
     browser.get(&link).await.shows(401, "has been used");
 
     let next = announced.lock().unwrap().clone();
-    let second = browser.keeping(&browser.get(path_of(&next)).await);
+    let second = holding(&browser, &browser.get(path_of(&next)).await);
     assert_eq!(operator.post("/console/sign-out", operator.form_token().await).await.status, 303);
-    operator.get("/console").await.shows(401, "Sign in");
+    operator.get("/console/").await.shows(401, "Sign in");
     second.get("/console").await.shows(200, "Overview");
 }
 
@@ -48,7 +95,7 @@ async fn the_local_console_answers_under_no_name_that_could_be_rebound() {
     let site = Site::start().await;
     let (browser, link) = local(&site, |_| {});
     browser.with("host", "rebound.test:4100").get(&link).await.shows(403, "localhost");
-    let operator = browser.keeping(&browser.get(&link).await);
+    let operator = holding(&browser, &browser.get(&link).await);
     for host in ["rebound.test:4100", "127.0.0.1.rebound.test", "localhost.rebound.test:4100", ""] {
         operator.with("host", host).get("/console").await.shows(403, "localhost");
     }
@@ -70,6 +117,8 @@ async fn every_form_needs_its_sessions_token_its_own_origin_and_a_key_that_may_w
         ("/console/dead-letters/selected", format!("action=discard&confirmed=yes&id={dead}")),
         ("/console/dead-letters/all/replay", "tenant=acme".into()),
         ("/console/dead-letters/all/discard", "tenant=acme".into()),
+        ("/console/dead-letters/selected", format!("action=reschedule&deliver_at=2h&id={dead}")),
+        ("/console/deliveries/all/recover", "tenant=acme&channel=orders&since=1h".into()),
         ("/console/channels/acme/orders", "action=pause".into()),
         ("/console/channels/acme/orders", "action=resume".into()),
         ("/console/channels/acme/orders", "action=test".into()),
@@ -138,6 +187,10 @@ impl Clock for Ahead {
     fn fill_random(&self, bytes: &mut [u8]) {
         self.0.fill_random(bytes);
     }
+
+    fn holder(&self) -> Option<&str> {
+        self.0.holder()
+    }
 }
 
 #[tokio::test]
@@ -168,6 +221,6 @@ async fn a_keys_session_works_on_any_instance_until_it_ends_or_the_key_is_revoke
     site.instance(|_| {}).keeping(&again).get("/console").await.shows(401, "Sign in");
     elsewhere.get("/console").await.shows(200, "Overview");
 
-    site.engine.revoke_key(None, &key).await.unwrap();
+    keys::revoke(&site.cli, &site.instance, &key).await.unwrap();
     elsewhere.get("/console").await.shows(401, "Sign in");
 }

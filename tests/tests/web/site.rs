@@ -11,9 +11,14 @@ use axum::{
     http::{HeaderMap, Request, StatusCode, Uri},
 };
 use doorstep_core::{
-    Engine,
-    admin::{self, KeyTerms, Scope},
-    ports::Ports,
+    admin::{
+        Front, Principal,
+        keys::{self, KeyRequest},
+        tenants,
+    },
+    domain::role::Role,
+    flow::Instance,
+    store::ports::Ports,
 };
 use doorstep_embedded::Runtime;
 use doorstep_web::Hosting;
@@ -27,7 +32,9 @@ pub const HOST: &str = "127.0.0.1:4100";
 const QUEUE_ARN: &str = "arn:aws:sqs:us-east-1:000000000000:private";
 
 pub struct Site {
-    pub engine: Arc<Engine>,
+    pub instance: Arc<Instance>,
+    /// The command line, for what no key may do.
+    pub cli: Principal,
     /// With an admin key of all tenants.
     pub admin: Client,
     /// `/fail` answers 400; any other path 200, with a WhatsApp message id.
@@ -63,20 +70,22 @@ impl Site {
         tokio::spawn(axum::serve(listener, Router::new().fallback(answer)).into_future());
         let variables = |name: &str| (name == "DOORSTEP_ALLOWED_QUEUES").then(|| QUEUE_ARN.to_string());
         let runtime = Runtime::open(dir.path(), &variables, doorstep_extensions::middleware()).await.unwrap();
-        let engine = runtime.engine.clone();
+        let instance = runtime.engine.clone();
         tokio::spawn(async move { runtime.run(std::future::pending()).await });
-        let terms = KeyTerms { name: Some("admin"), read_only: false, admin: true, expires_at: None };
-        let key = admin::create_key_with(&engine, Scope::All, terms).await.unwrap().key;
-        let admin = Client::new(engine.clone(), Hosting::FunctionUrl).bearing(&key);
-        Self { engine, admin, endpoint, received, dir }
+        let cli = Principal::new(Role::Admin, None, false, "tester", Front::Cli);
+        let request = KeyRequest { name: Some("admin"), admin: true, ..KeyRequest::default() };
+        let key = keys::create(&cli, &instance, request).await.unwrap().key;
+        let admin = Client::new(instance.clone(), Hosting::FunctionUrl).bearing(&key);
+        Self { instance, cli, admin, endpoint, received, dir }
     }
 
     pub fn anonymous(&self) -> Client {
-        Client::new(self.engine.clone(), Hosting::FunctionUrl)
+        Client::new(self.instance.clone(), Hosting::FunctionUrl)
     }
 
     pub async fn key(&self, tenant: Option<&str>, read_only: bool) -> String {
-        self.engine.create_key(tenant, None, read_only).await.unwrap().key
+        let who = tenants::narrow(&self.cli, &self.instance, tenant).await.unwrap();
+        keys::create(&who, &self.instance, KeyRequest { read_only, ..KeyRequest::default() }).await.unwrap().key
     }
 
     pub async fn tenant(&self, tenant: &str) -> Client {
@@ -85,10 +94,10 @@ impl Site {
 
     /// Another instance on the same data, with some of its ports replaced.
     pub fn instance(&self, change: impl FnOnce(&mut Ports)) -> Client {
-        let mut ports = self.engine.ports.clone();
+        let mut ports = self.instance.ports.clone();
         change(&mut ports);
-        let engine = Engine::new(ports, self.engine.settings.clone(), doorstep_extensions::middleware());
-        Client::new(engine.into(), Hosting::FunctionUrl)
+        let instance = Instance::new(ports, self.instance.settings.clone(), doorstep_extensions::middleware());
+        Client::new(instance.into(), Hosting::FunctionUrl)
     }
 
     pub async fn channel(&self, client: &Client, id: &str, path: &str) -> Value {
@@ -117,8 +126,8 @@ impl Site {
 }
 
 impl Client {
-    pub fn new(engine: Arc<Engine>, hosting: Hosting) -> Self {
-        Self { router: doorstep_web::router(engine, hosting), headers: vec![("host", HOST.into())] }
+    pub fn new(instance: Arc<Instance>, hosting: Hosting) -> Self {
+        Self { router: doorstep_web::router(instance, hosting), headers: vec![("host", HOST.into())] }
     }
 
     pub fn with(&self, name: &'static str, value: &str) -> Self {

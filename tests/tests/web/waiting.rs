@@ -28,7 +28,7 @@ async fn what_waits_is_cancelled_or_sent_now_by_id_and_by_filter_and_only_by_its
     api.post(&format!("/v1/deliveries/{}/cancel", ids[0]), "").await.refuses(409, "is sent already");
     let results = api.post("/v1/deliveries/cancel", json!({"ids": ids[..2]})).await.expect(200);
     assert!(items(&results).iter().map(|item| item["done"] == true).eq([false, true]));
-    api.post("/v1/deliveries/cancel", json!({"filter": {"status": "sent"}})).await.refuses(422, "pending or paused");
+    api.post("/v1/deliveries/cancel", json!({"filter": {"status": "sent"}})).await.refuses(422, "never what is sent");
 
     let job = api.post("/v1/deliveries/cancel", json!({"filter": {"channel": "orders"}})).await.expect(202);
     assert_eq!((&job["action"], &job["expected"]), (&json!("cancel"), &json!(3)));

@@ -6,17 +6,15 @@ use std::pin::pin;
 
 use anyhow::{Context as _, Result, ensure};
 use doorstep_core::{
-    Engine,
-    admin::{CANARY_CHECKS, Canaries, Finding},
-    error::with_causes,
-    time::Span,
+    admin::{
+        Principal,
+        canaries::{CANARY_CHECKS, Canaries, Finding},
+    },
+    domain::{error::with_causes, time::Span},
+    flow::Instance,
 };
 
-use crate::{
-    context::{Context, interrupted},
-    output,
-    stack::Stack,
-};
+use crate::{context::Context, output, process::interrupted, stack::Stack};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  doorstep --stack doorstep verify")]
@@ -29,21 +27,18 @@ pub struct Args {
 pub async fn run(context: &Context, Args { timeout }: Args) -> Result<()> {
     let name = context.global.stack.as_deref().context("this proves a deployed stack: give --stack NAME")?;
     let stack = &Stack::find(name).await?;
-    let (engine, mut failed) = (&stack.engine(context.middleware.clone())?, 0);
+    let (who, instance, mut failed) = (&context.operator(), &stack.instance(context.middleware.clone())?, 0);
     let mut report = |finding: Finding| {
         failed += u64::from(!finding.passed);
         let word = if finding.passed { "pass" } else { "FAIL" };
-        match context.json() {
-            true => output::json(&finding),
-            false => output::line(format!("{word}  {:<14} {}", finding.check, output::plain(&finding.detail))),
-        }
+        context.out.say(&finding, format!("{word}  {:<14} {}", finding.check, output::plain(&finding.detail)))
     };
     let version = Finding::new("version", settings::version(stack));
     let same_version = version.passed;
     report(version)?;
-    settings::check(stack, engine).await.into_iter().try_for_each(&mut report)?;
+    settings::check(stack, who, instance).await.into_iter().try_for_each(&mut report)?;
     // Functions that do not know the canaries would make real dead letters of them, and page someone.
-    let flown = if same_version { canaries(engine, timeout).await? } else { not_tried("the versions differ") };
+    let flown = if same_version { canaries(who, instance, timeout).await? } else { not_tried("the versions differ") };
     flown.into_iter().try_for_each(report)?;
     ensure!(failed == 0, "{} failed", output::count(failed, "check"));
     Ok(())
@@ -53,11 +48,11 @@ fn not_tried(why: &str) -> Vec<Finding> {
     CANARY_CHECKS.map(|check| Finding::new(check, Err(format!("not tried: {why}")))).into()
 }
 
-async fn canaries(engine: &Engine, timeout: Span) -> Result<Vec<Finding>> {
-    let (canaries, stop) = (Canaries::new(engine, timeout.0), pin!(interrupted()?));
+async fn canaries(who: &Principal, instance: &Instance, timeout: Span) -> Result<Vec<Finding>> {
+    let (canaries, stop) = (Canaries::new(instance, timeout.0), pin!(interrupted()?));
     eprintln!("Sending canaries. The last waits for the sweep, which runs once a minute.");
     let mut findings = tokio::select! {
-        flown = canaries.fly() => flown.unwrap_or_else(|error| not_tried(&with_causes(&error))),
+        flown = canaries.fly(who) => flown.unwrap_or_else(|error| not_tried(&with_causes(&error))),
         () = stop => not_tried("interrupted"),
     };
     let cleaned = canaries.clean_up().await.map(|()| "the canaries and their channel are gone".into());

@@ -2,7 +2,15 @@
 
 use anyhow::{Context as _, Result, bail, ensure};
 use aws_sdk_sqs::types::QueueAttributeName::{MessageRetentionPeriod, QueueArn, RedrivePolicy, VisibilityTimeout};
-use doorstep_core::{Engine, VERSION, admin::Finding};
+use doorstep_core::{
+    VERSION,
+    admin::{
+        Principal,
+        canaries::Finding,
+        config::{self, Sealing},
+    },
+    flow::Instance,
+};
 use serde_json::Value;
 
 use crate::stack::Stack;
@@ -15,29 +23,36 @@ const CONSUMERS: [(&str, &str, &str); 5] = [
     ("FirstAttemptFunction", "OrderedQueueUrl", "ordered"),
     ("DeadLetterFunction", "OrderedDeadLetterQueueUrl", "ordered-dead-letter"),
 ];
+/// Each queue's output, that of the queue that it must redrive to, and what to say if it does not.
+const REDRIVES: [(&str, &str, &str); 4] = [
+    ("DeadLetterQueueUrl", "QuarantineQueueUrl", "the dead-letter queue does not redrive to quarantine"),
+    ("IntakeQueueUrl", "DeadLetterQueueUrl", "the intake queue does not redrive to the dead-letter queue"),
+    ("RetryQueueUrl", "DeadLetterQueueUrl", "the retry queue does not redrive to the dead-letter queue"),
+    ("OrderedQueueUrl", "OrderedDeadLetterQueueUrl", "the ordered queue does not redrive to its dead-letter queue"),
+];
 /// Lambda lets a function reserve only what leaves the account this many.
 const UNRESERVABLE: u64 = 100;
 const ADVISED_API_CAP: u64 = 20;
 
 pub fn version(stack: &Stack) -> Result<String, String> {
-    let theirs = Some(stack.value("Version")).filter(|version| !version.is_empty());
-    match theirs {
-        Some(VERSION) => Ok(format!("the stack and this command are both {VERSION}")),
-        _ => Err(format!(
-            "the stack is {} and this command is {VERSION}: deploy this version, or use the stack's own command",
-            theirs.unwrap_or("from before `verify`")
+    let advice = "deploy this version, or use the stack's own command";
+    match stack.value("Version") {
+        VERSION => Ok(format!("the stack and this command are both {VERSION}")),
+        theirs => Err(format!(
+            "the stack is {} and this command is {VERSION}: {advice}",
+            if theirs.is_empty() { "older" } else { theirs }
         )),
     }
 }
 
-pub async fn check(stack: &Stack, engine: &Engine) -> Vec<Finding> {
+pub async fn check(stack: &Stack, who: &Principal, instance: &Instance) -> Vec<Finding> {
     let verdicts = [
         ("event sources", event_sources(stack).await),
         ("redrive", redrive(stack).await),
         ("quota", quota(stack).await),
         ("API cap", api_cap(stack).await),
         ("alarms", alarms(stack).await),
-        ("secrets", secrets(engine).await),
+        ("secrets", secrets(who, instance).await),
     ];
     verdicts.map(|(check, verdict)| Finding::new(check, verdict.map_err(|error| format!("{error:#}")))).into()
 }
@@ -95,17 +110,13 @@ async fn redrive_of(stack: &Stack, url: &str) -> Result<Redrive> {
 
 /// A message keeps its age when it is redriven, and may keep its count of receives.
 async fn redrive(stack: &Stack) -> Result<String> {
+    for (from, to, words) in REDRIVES.into_iter().filter(|(from, ..)| !stack.value(from).is_empty()) {
+        let leads_on = redrive_of(stack, from).await?.to == redrive_of(stack, to).await?.arn;
+        ensure!(leads_on, "{words}: deploy that setting again");
+    }
     let last = redrive_of(stack, "DeadLetterQueueUrl").await?;
-    ensure!(
-        last.to == redrive_of(stack, "QuarantineQueueUrl").await?.arn,
-        "the dead-letter queue does not redrive to quarantine: deploy that setting again"
-    );
     for (_, url, name) in &CONSUMERS[..2] {
         let first = redrive_of(stack, url).await?;
-        ensure!(
-            first.to == last.arn,
-            "the {name} queue does not redrive to the dead-letter queue: deploy that setting again"
-        );
         ensure!(
             first.receives < last.receives,
             "a message of the {name} queue could skip the dead-letter function: lower MaxReceiveCount"
@@ -115,12 +126,6 @@ async fn redrive(stack: &Stack) -> Result<String> {
             "a failing message of the {name} queue would expire before quarantine: lower MaxReceiveCount or VisibilityTimeoutSeconds"
         );
     }
-    ensure!(
-        stack.value("OrderedQueueUrl").is_empty()
-            || redrive_of(stack, "OrderedQueueUrl").await?.to
-                == redrive_of(stack, "OrderedDeadLetterQueueUrl").await?.arn,
-        "the ordered queue does not redrive to its dead-letter queue: deploy that setting again"
-    );
     Ok("a message that keeps failing reaches dead-letter, and then quarantine".into())
 }
 
@@ -132,9 +137,8 @@ async fn concurrency(stack: &Stack) -> Result<(u64, u64)> {
 }
 
 fn raise_quota(value: u64) -> String {
-    format!(
-        "`aws service-quotas request-service-quota-increase --service-code lambda --quota-code L-B99A9384 --desired-value {value}`"
-    )
+    let quota = "--service-code lambda --quota-code L-B99A9384";
+    format!("`aws service-quotas request-service-quota-increase {quota} --desired-value {value}`")
 }
 
 async fn quota(stack: &Stack) -> Result<String> {
@@ -143,12 +147,9 @@ async fn quota(stack: &Stack) -> Result<String> {
     let others = 3 + u64::from(stack.value("EnableApi") == "true" && stack.value("ApiConcurrency") == "0");
     let (needed, fits) = (4 * each + others, free.saturating_sub(others) / 4);
     let lower = if fits >= 2 { format!("set MaximumConcurrency={fits}, or ") } else { String::new() };
-    ensure!(
-        needed <= free,
-        "the functions may need {needed} instances at once, and the account has {free}: {lower}run {}",
-        raise_quota((quota - free + needed).max(1000))
-    );
-    Ok(format!("the functions may need {needed} instances at once, and the account has {free}"))
+    let found = format!("the functions may need {needed} instances at once, and the account has {free}");
+    ensure!(needed <= free, "{found}: {lower}run {}", raise_quota((quota - free + needed).max(1000)));
+    Ok(found)
 }
 
 async fn api_cap(stack: &Stack) -> Result<String> {
@@ -158,11 +159,10 @@ async fn api_cap(stack: &Stack) -> Result<String> {
         _ => return Ok("there is no public endpoint".into()),
     }
     let (quota, free) = concurrency(stack).await?;
-    let first =
-        (free < UNRESERVABLE + ADVISED_API_CAP).then(|| format!("run {}, and then ", raise_quota(quota + 1000)));
+    let raise = format!("run {}, and then ", raise_quota(quota + 1000));
+    let first = if free < UNRESERVABLE + ADVISED_API_CAP { &raise } else { "" };
     bail!(
-        "a flood of requests could take the instances that deliveries need: {}set ApiConcurrency={ADVISED_API_CAP}",
-        first.unwrap_or_default()
+        "a flood of requests could take the instances that deliveries need: {first}set ApiConcurrency={ADVISED_API_CAP}"
     )
 }
 
@@ -179,15 +179,10 @@ async fn alarms(stack: &Stack) -> Result<String> {
     }
 }
 
-async fn secrets(engine: &Engine) -> Result<String> {
-    let (stale, sealed) =
-        (engine.ports.catalog.stale_channels().await?.len(), engine.ports.catalog.sealing_key().is_some());
+async fn secrets(who: &Principal, instance: &Instance) -> Result<String> {
+    let Sealing { has_key: sealed, stale } = config::sealing(who, instance).await?;
     let undo = if sealed { "" } else { " --undo" };
     ensure!(stale == 0, "channels are not stored as KmsKeyArn now says ({stale}): run `doorstep channels seal{undo}`");
-    Ok(if sealed {
-        "every channel is sealed"
-    } else {
-        "no KmsKeyArn is set, so only DynamoDB's own encryption applies"
-    }
-    .into())
+    let unsealed = "no KmsKeyArn is set, so only DynamoDB's own encryption applies";
+    Ok(if sealed { "every channel is sealed" } else { unsealed }.into())
 }

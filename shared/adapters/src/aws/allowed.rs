@@ -3,8 +3,10 @@
 
 use doorstep_core::{
     Error, Fault, Result,
-    settings::{Variables, variable},
-    text::one_line,
+    domain::{
+        settings::{Variables, variable},
+        text::one_line,
+    },
 };
 use wildmatch::WildMatch;
 
@@ -68,7 +70,7 @@ impl Allowed {
                     list.form()
                 )
             };
-            list.parse(arn).ok_or_else(|| Error::Invalid(wrong()))
+            list.parse(arn).ok_or_else(|| Error::invalid(wrong()))
         });
         Ok(Self {
             list,

@@ -1,10 +1,10 @@
 //! The `email` adapter: the activity's text, through SES's `SendEmail`.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
+use base64::{Engine as _, engine::general_purpose::STANDARD};
 use doorstep_core::{
     Fault,
-    ports::{About, Request},
-    text::one_line,
+    domain::text::one_line,
+    store::ports::{About, Request},
 };
 use serde_json::Value;
 use url::{Host, form_urlencoded::Serializer};

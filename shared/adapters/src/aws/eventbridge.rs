@@ -2,7 +2,7 @@
 
 use doorstep_core::{
     Fault,
-    ports::{About, Request},
+    store::ports::{About, Request},
 };
 use serde_json::json;
 

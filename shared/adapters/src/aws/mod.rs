@@ -12,11 +12,13 @@ use std::{marker::PhantomData, sync::Arc};
 use async_trait::async_trait;
 use doorstep_core::{
     Fault, Result,
-    decide::{Answer, Outcome, Trouble},
-    json, limits,
-    ports::{About, Request},
-    settings::Variables,
-    text::one_line,
+    domain::{
+        json, limits,
+        outcome::{Answer, Outcome, Trouble},
+        settings::Variables,
+        text::one_line,
+    },
+    store::ports::{About, Request},
 };
 use reqwest::{
     Method,
@@ -29,7 +31,7 @@ pub use self::{account::Account, email::Email, eventbridge::EventBridge, sns::Sn
 use crate::{
     Adapter,
     config::Keys,
-    http::{Call, Client, Failure, Limits, Reading, Reply, Target, Transport},
+    http::{Call, Client, EndpointUrl, Limits, NoAnswer, Reading, Reply, Transport},
 };
 
 /// The attribute by which a consumer recognises a repeat.
@@ -65,10 +67,10 @@ impl<S: Service> Aws<S> {
         Ok(Self { client: client.clone(), account: account.clone(), allowed, service: PhantomData })
     }
 
-    async fn post(&self, region: &str, body: String, limits: Limits, about: &About) -> Result<Reply, Failure> {
+    async fn post(&self, region: &str, body: String, limits: Limits, about: &About) -> Result<Reply, NoAnswer> {
         let usual = format!("https://{}.{region}.{}/", S::HOST, domain(region));
-        let target = &Target::parse(self.account.config().await.endpoint_url().unwrap_or(&usual))
-            .map_err(|cause| Failure::Refused(format!("the AWS endpoint {cause}")))?;
+        let target = &EndpointUrl::parse(self.account.config().await.endpoint_url().unwrap_or(&usual))
+            .map_err(|cause| NoAnswer::Refused(format!("the AWS endpoint {cause}")))?;
         let kind = if S::TARGET.is_some() { "application/x-amz-json-1.1" } else { "application/x-www-form-urlencoded" };
         let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(kind))]);
         headers.extend(S::TARGET.map(|name| (HeaderName::from_static("x-amz-target"), HeaderValue::from_static(name))));

@@ -2,8 +2,8 @@
 
 use doorstep_core::{
     Fault,
-    ports::{About, Request},
-    text::sqs_safe_json,
+    domain::text::sqs_safe_json,
+    store::ports::{About, Request},
 };
 use url::form_urlencoded::Serializer;
 

@@ -10,7 +10,7 @@ use reqwest::{redirect, retry};
 use tower::layer::layer_fn;
 
 use super::{
-    Call, Failure, Limits,
+    Call, Limits, NoAnswer,
     route::{Lookup, Route},
     tls::Tls,
     watch::{Tally, Watch},
@@ -66,7 +66,7 @@ impl Clients {
         Self { route, tls, cache: Mutex::default() }
     }
 
-    pub fn lend(&self, call: &Call, limits: Limits) -> Result<Loan<'_>, Failure> {
+    pub fn lend(&self, call: &Call, limits: Limits) -> Result<Loan<'_>, NoAnswer> {
         let key = Key {
             authority: call.target.authority().into(),
             https: call.target.is_tls(),
@@ -89,8 +89,8 @@ impl Clients {
         Ok(loan)
     }
 
-    fn build(&self, key: Key, call: &Call) -> Result<Kept, Failure> {
-        let mut tls = self.tls.config(call.transport.tls.as_ref()).map_err(Failure::unusable_tls)?;
+    fn build(&self, key: Key, call: &Call) -> Result<Kept, NoAnswer> {
+        let mut tls = self.tls.config(call.transport.tls.as_ref()).map_err(NoAnswer::unusable_tls)?;
         tls.alpn_protocols =
             (!key.title_case).then(|| b"h2".to_vec()).into_iter().chain([b"http/1.1".to_vec()]).collect();
         let (tally, proxy) = (Arc::<Tally>::default(), self.route.proxy_for(call.transport));
@@ -123,7 +123,7 @@ impl Clients {
         if let Some(proxy) = proxy {
             builder = builder.proxy(proxy.clone());
         }
-        let client = builder.build().map_err(|error| Failure::of(&error, key.connect_time, false))?;
+        let client = builder.build().map_err(|error| NoAnswer::of(&error, key.connect_time, false))?;
         Ok(Kept { key, client, tally, used: SystemTime::now() })
     }
 

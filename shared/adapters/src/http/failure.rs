@@ -5,15 +5,17 @@ use std::{error::Error, io, iter, time::Duration};
 
 use doorstep_core::{
     Fault,
-    decide::{Outcome, Trouble},
-    time::Span,
+    domain::{
+        outcome::{Outcome, Trouble},
+        time::Span,
+    },
 };
 use rustls::CertificateError;
 
 use crate::descriptors::shortage;
 
 #[derive(Debug, Clone, thiserror::Error)]
-pub enum Failure {
+pub enum NoAnswer {
     /// By the address guard, or because the channel cannot be used as it is.
     #[error("{0}")]
     Refused(String),
@@ -34,20 +36,20 @@ const RESET: &str = "connection reset";
 pub(super) const NOT_HTTP: &str = "the answer is not valid HTTP";
 pub(super) const PROXY_LOGIN: &str = "the proxy asks for a login, or refuses ours";
 
-impl Failure {
+impl NoAnswer {
     pub fn outcome(&self) -> Outcome {
         match self {
-            Failure::Refused(why) => Outcome::Rejected(why.clone()),
-            Failure::TimedOut(_) => Outcome::unavailable(self.to_string(), Trouble::TimedOut),
-            Failure::Transport(why) => Outcome::unavailable(why, Trouble::Endpoint),
-            Failure::Stale(why) => Outcome::unavailable(*why, Trouble::Stale),
-            Failure::Local(_) => Outcome::unavailable(self.to_string(), Trouble::Local),
+            NoAnswer::Refused(why) => Outcome::Rejected(why.clone()),
+            NoAnswer::TimedOut(_) => Outcome::unavailable(self.to_string(), Trouble::TimedOut),
+            NoAnswer::Transport(why) => Outcome::unavailable(why, Trouble::Endpoint),
+            NoAnswer::Stale(why) => Outcome::unavailable(*why, Trouble::Stale),
+            NoAnswer::Local(_) => Outcome::unavailable(self.to_string(), Trouble::Local),
         }
     }
 
     pub(super) fn of(error: &reqwest::Error, timeout: Duration, reused: bool) -> Self {
         use io::ErrorKind::*;
-        if let Some(ours) = cause::<Failure>(error) {
+        if let Some(ours) = cause::<NoAnswer>(error) {
             return ours.clone();
         }
         // A write can run short of buffers or memory too, when part of the request has already left.

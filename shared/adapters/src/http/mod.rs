@@ -13,10 +13,11 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 use doorstep_core::{
     Fault, Result,
-    channel::MASK,
-    ports::{About, Request},
-    request::SentRequest,
-    settings::Variables,
+    domain::{channel::MASK, settings::Variables},
+    store::{
+        ports::{About, Request},
+        request::SentRequest,
+    },
 };
 use reqwest::{
     Method, StatusCode,
@@ -26,16 +27,16 @@ use tokio::time::{Instant, timeout_at};
 
 use self::{clients::Clients, route::Route};
 pub use self::{
-    failure::{Failure, in_words},
+    failure::{NoAnswer, in_words},
     reply::{Reading, Reply},
     route::{Resolver, SystemResolver},
-    target::{Target, basic_auth},
+    target::{EndpointUrl, basic_auth},
     tls::ChannelTls,
 };
 use crate::guard::DefaultTargets;
 
 pub struct Call<'a> {
-    pub target: &'a Target,
+    pub target: &'a EndpointUrl,
     pub method: Method,
     /// These go over the defaults, which are a `user-agent`, `accept: */*` and the `content-type` of JSON.
     pub headers: HeaderMap,
@@ -121,8 +122,8 @@ impl Limits {
         self.started + self.timeout
     }
 
-    pub async fn within<T>(self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-        timeout_at(self.deadline(), work).await.unwrap_or(Err(Failure::TimedOut(self.timeout)))
+    pub async fn within<T>(self, work: impl Future<Output = Result<T, NoAnswer>>) -> Result<T, NoAnswer> {
+        timeout_at(self.deadline(), work).await.unwrap_or(Err(NoAnswer::TimedOut(self.timeout)))
     }
 }
 
@@ -138,14 +139,14 @@ impl Client {
     }
 
     /// Asks the guard about the URL under `key` of a channel that is being saved.
-    pub fn check(&self, target: &Target, key: &str) -> Result<(), Fault> {
+    pub fn check(&self, target: &EndpointUrl, key: &str) -> Result<(), Fault> {
         self.route.guard.check_host(&target.host()).map_err(|cause| Fault::new(key, cause))
     }
 
-    pub async fn send(&self, call: Call<'_>, limits: Limits) -> Result<Reply, Failure> {
+    pub async fn send(&self, call: Call<'_>, limits: Limits) -> Result<Reply, NoAnswer> {
         // An address in the URL is dialled with no lookup, so the resolver never sees it.
         if !call.transport.trusted {
-            self.route.guard.check_host(&call.target.host()).map_err(Failure::Refused)?;
+            self.route.guard.check_host(&call.target.host()).map_err(NoAnswer::Refused)?;
         }
         let (loan, proxied) = (self.clients.lend(&call, limits)?, self.route.proxy_for(call.transport).is_some());
         let mut request = reqwest::Request::new(call.method, call.target.without_login());
@@ -153,18 +154,18 @@ impl Client {
         request.headers_mut().extend(call.target.basic_auth().map(|login| (AUTHORIZATION, login)));
         let sent = limits.within(async {
             let (sent, connected) = watch::noting_connection(loan.client().execute(request)).await;
-            sent.map_err(|error| match Failure::of(&error, limits.timeout, !connected) {
-                Failure::Transport(why) if proxied && error.is_connect() => Failure::through_proxy(why),
+            sent.map_err(|error| match NoAnswer::of(&error, limits.timeout, !connected) {
+                NoAnswer::Transport(why) if proxied && error.is_connect() => NoAnswer::through_proxy(why),
                 failure => failure,
             })
         });
         // Its other connections are likely to be as dead, and over HTTP/2 it would use the same one again.
         let response = sent.await.inspect_err(|_| loan.retire())?;
         if proxied && response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
-            return Err(Failure::through_proxy(failure::PROXY_LOGIN.into()));
+            return Err(NoAnswer::through_proxy(failure::PROXY_LOGIN.into()));
         }
         Reply::read(response, call.reading, limits.deadline())
             .await
-            .ok_or_else(|| Failure::Transport(failure::NOT_HTTP.into()))
+            .ok_or_else(|| NoAnswer::Transport(failure::NOT_HTTP.into()))
     }
 }

@@ -11,7 +11,7 @@ use std::{
 use async_trait::async_trait;
 use doorstep_core::{
     Error, Result,
-    settings::{Variables, variable},
+    domain::settings::{Variables, variable},
 };
 use reqwest::{
     Proxy,
@@ -20,7 +20,7 @@ use reqwest::{
 use socket2::{Domain, Socket, Type};
 use tokio::{task::spawn_blocking, time::timeout};
 
-use super::{Failure, Target, Transport};
+use super::{EndpointUrl, NoAnswer, Transport};
 use crate::{
     descriptors::shortage,
     guard::{self, DefaultTargets, Guard},
@@ -68,8 +68,8 @@ impl Route {
         let guard = Guard::new(variable(variables, guard::VARIABLE).as_deref(), default_targets)?;
         // The URL may hold a password, so no error quotes it.
         let proxy = variable(variables, PROXY).map(|url| {
-            let target = Target::parse(&url).map_err(|cause| Error::Invalid(format!("{PROXY} {cause}")))?;
-            Proxy::all(target.url().clone()).map_err(|_| Error::Invalid(format!("{PROXY} is not a proxy's URL")))
+            let target = EndpointUrl::parse(&url).map_err(|cause| Error::invalid(format!("{PROXY} {cause}")))?;
+            Proxy::all(target.url().clone()).map_err(|_| Error::invalid(format!("{PROXY} is not a proxy's URL")))
         });
         Ok(Self { guard, resolver, proxy: proxy.transpose()? })
     }
@@ -79,9 +79,9 @@ impl Route {
     }
 
     /// The proxy chooses among a name's addresses, so each must pass. A name that does not resolve here is left to it.
-    pub async fn screen(&self, name: &str) -> Result<(), Failure> {
+    pub async fn screen(&self, name: &str) -> Result<(), NoAnswer> {
         let Ok(Ok(addresses)) = timeout(SCREENING_TIME, self.resolver.resolve(name)).await else { return Ok(()) };
-        addresses.into_iter().try_for_each(|one| self.guard.check_address(Some(name), one)).map_err(Failure::Refused)
+        addresses.into_iter().try_for_each(|one| self.guard.check_address(Some(name), one)).map_err(NoAnswer::Refused)
     }
 }
 
@@ -95,9 +95,9 @@ pub struct Lookup {
 
 impl Lookup {
     /// At least one address, each allowed.
-    async fn addresses(&self, name: &str) -> Result<Vec<IpAddr>, Failure> {
+    async fn addresses(&self, name: &str) -> Result<Vec<IpAddr>, NoAnswer> {
         let mut addresses = match self.route.resolver.resolve(name).await.map_err(|error| shortage(&error)) {
-            Err(Some(what)) => return Err(Failure::Local(what)),
+            Err(Some(what)) => return Err(NoAnswer::Local(what)),
             found => found.unwrap_or_default(),
         };
         let (mut refusal, mut taken) = (None, [0; 2]);
@@ -112,7 +112,7 @@ impl Lookup {
             *of_family <= self.most_addresses
         });
         if addresses.is_empty() {
-            return Err(refusal.map_or_else(|| Failure::Transport("name does not resolve".into()), Failure::Refused));
+            return Err(refusal.map_or_else(|| NoAnswer::Transport("name does not resolve".into()), NoAnswer::Refused));
         }
         Ok(addresses)
     }

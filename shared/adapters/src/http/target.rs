@@ -1,18 +1,18 @@
 //! A URL as a user pasted it, made ready for a request. All of it but the scheme, host and port is a secret.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
-use doorstep_core::channel::MASK;
+use base64::{Engine as _, engine::general_purpose::STANDARD};
+use doorstep_core::domain::channel::MASK;
 use percent_encoding::percent_decode_str;
 use reqwest::header::HeaderValue;
 use url::{Host, Position, Url};
 
 use crate::scrub::Secrets;
 
-pub struct Target {
+pub struct EndpointUrl {
     url: Url,
 }
 
-impl Target {
+impl EndpointUrl {
     /// The error never quotes `text`.
     pub fn parse(text: &str) -> Result<Self, String> {
         const SCHEME: &str = "must start with https:// or http://";

@@ -6,8 +6,11 @@ use std::{
 };
 
 use doorstep_core::{
-    Error, Fault, Result, ids,
-    settings::{Variables, variable},
+    Error, Fault, Result,
+    domain::{
+        ids,
+        settings::{Variables, variable},
+    },
 };
 use rustls::{
     ClientConfig, InconsistentKeys, RootCertStore,
@@ -52,7 +55,7 @@ pub struct Tls {
 
 impl Tls {
     pub fn new(variables: Variables) -> Result<Self> {
-        let (mut extra, refusal) = (RootCertStore::empty(), |why| Error::Invalid(format!("{VARIABLE}: {why}")));
+        let (mut extra, refusal) = (RootCertStore::empty(), |why| Error::invalid(format!("{VARIABLE}: {why}")));
         if let Some(setting) = variable(variables, VARIABLE) {
             let pem = if setting.contains("-----BEGIN") { Ok(setting) } else { std::fs::read_to_string(setting) };
             let pem =

@@ -3,8 +3,10 @@
 
 use doorstep_core::{
     Error, Result,
-    settings::{Variables, variable},
-    text::one_line,
+    domain::{
+        settings::{Variables, variable},
+        text::one_line,
+    },
 };
 use url::Url;
 use wildmatch::WildMatch;
@@ -92,7 +94,7 @@ impl AllowedQueues {
         let patterns = list.split(|c: char| c == ',' || c.is_whitespace()).filter(|arn| !arn.is_empty()).map(|arn| {
             Named::from_pattern(arn).ok_or_else(|| {
                 let form = "arn:aws:sqs:REGION:ACCOUNT:NAME, where only the name may hold *";
-                Error::Invalid(format!("{VARIABLE}: `{}` is not {form}", one_line(arn, 160)))
+                Error::invalid(format!("{VARIABLE}: `{}` is not {form}", one_line(arn, 160)))
             })
         });
         let own = OWN_QUEUES.iter().filter_map(|name| Named::from_url(&variable(variables, name)?)).collect();

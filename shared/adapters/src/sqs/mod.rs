@@ -19,13 +19,17 @@ use aws_sdk_sqs::{
 };
 use doorstep_core::{
     Fault, Result,
-    decide::{Answer, Outcome, Trouble},
-    error::with_causes,
-    limits,
-    ports::{About, Request},
-    request::SentRequest,
-    settings::Variables,
-    text::sqs_safe_json,
+    domain::{
+        error::with_causes,
+        limits,
+        outcome::{Answer, Outcome, Trouble},
+        settings::Variables,
+        text::sqs_safe_json,
+    },
+    store::{
+        ports::{About, Request},
+        request::SentRequest,
+    },
 };
 use serde_json::{Map, Value};
 
@@ -35,7 +39,7 @@ use crate::{
     aws::{self, Account, ID_ATTRIBUTE},
     config::Keys,
     descriptors::shortage,
-    http::{Failure, Limits, in_words},
+    http::{Limits, NoAnswer, in_words},
 };
 
 const TRACE_ATTRIBUTE: &str = "traceparent";
@@ -109,7 +113,7 @@ fn attributes<'a>(request: &Request<'a>, trace: Option<&'a str>) -> impl Iterato
 
 fn refusal(error: &SdkError<SendMessageError>, request: &Request) -> Answer {
     if let Some(what) = shortage(error).filter(|_| failed_to_connect(error)) {
-        return Failure::Local(what).outcome().into();
+        return NoAnswer::Local(what).outcome().into();
     }
     let SdkError::ServiceError(refused) = error else {
         return Outcome::unavailable(format!("SQS: {}", in_words(&with_causes(error))), Trouble::Endpoint).into();

@@ -2,8 +2,8 @@
 
 use doorstep_core::{
     Fault,
-    channel::Secret,
-    ports::{About, Request},
+    domain::channel::Secret,
+    store::ports::{About, Request},
 };
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};

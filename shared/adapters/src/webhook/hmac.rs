@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
-use doorstep_core::{Fault, ports::Request};
+use base64::{Engine as _, engine::general_purpose::STANDARD};
+use doorstep_core::{Fault, store::ports::Request};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use ring::hmac::{self, Algorithm, HMAC_SHA1_FOR_LEGACY_USE_ONLY, HMAC_SHA256, HMAC_SHA512};
 use serde_json::{Map, Value};

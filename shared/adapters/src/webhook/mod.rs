@@ -10,9 +10,11 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use doorstep_core::{
     Fault,
-    activity::Activity,
-    decide::{Answer, Outcome, Trouble},
-    ports::{About, Request},
+    domain::{
+        activity::Activity,
+        outcome::{Answer, Outcome, Trouble},
+    },
+    store::ports::{About, Request},
 };
 use reqwest::{
     Method,
@@ -27,7 +29,7 @@ use self::{
 use crate::{
     Adapter,
     config::{self, Keys},
-    http::{Call, ChannelTls, Client, Limits, Reading, Reply, Target, Transport},
+    http::{Call, ChannelTls, Client, EndpointUrl, Limits, Reading, Reply, Transport},
     scrub::Secrets,
 };
 
@@ -39,7 +41,7 @@ pub struct Webhook {
 }
 
 struct Config<'a> {
-    target: Target,
+    target: EndpointUrl,
     method: Method,
     headers: HeaderMap,
     oauth2: Option<Grant<'a>>,
@@ -81,7 +83,12 @@ impl<'a> Config<'a> {
             self.headers.values().chain(token.map(|token| &token.header)).for_each(|value| secrets.add_header(value));
             self.hmac.iter().for_each(|hmac| secrets.add(&hmac.secret));
         }
-        reply.answer(reply.outcome(request, &self.target, &secrets), &secrets)
+        let outcome = match reply.outcome(request, &self.target, &secrets) {
+            // Svix's endpoints retry every other 4xx.
+            Outcome::Unavailable { why, .. } if self.svix && reply.status == 410 => Outcome::Gone(why),
+            outcome => outcome,
+        };
+        reply.answer(outcome, &secrets)
     }
 }
 

@@ -12,10 +12,12 @@ use std::{
 
 use doorstep_core::{
     Fault,
-    decide::{Answer, Outcome},
-    ids, json,
-    ports::Request,
-    time::{DAY, Time},
+    domain::{
+        ids, json,
+        outcome::{Answer, Outcome},
+        time::{DAY, Time},
+    },
+    store::ports::Request,
 };
 use reqwest::{
     Method,
@@ -27,7 +29,7 @@ use url::form_urlencoded::{self, Serializer, byte_serialize};
 
 use crate::{
     config::{self, Keys},
-    http::{self, Call, Client, Failure, Limits, Reading, Reply, Target, Transport},
+    http::{self, Call, Client, EndpointUrl, Limits, NoAnswer, Reading, Reply, Transport},
     scrub::Secrets,
 };
 
@@ -41,7 +43,7 @@ const NEW_FOR: Duration = Duration::from_secs(5);
 
 /// A channel's `oauth2` settings.
 pub struct Grant<'a> {
-    pub token_url: Target,
+    pub token_url: EndpointUrl,
     client_id: Cow<'a, str>,
     client_secret: Cow<'a, str>,
     scope: Option<Cow<'a, str>>,
@@ -175,7 +177,7 @@ enum Fetched {
     Nothing,
     Token(Arc<Token>),
     Refused(Instant, Arc<Reply>),
-    Failed(Instant, Failure),
+    Failed(Instant, NoAnswer),
 }
 
 #[derive(Default)]
@@ -193,7 +195,7 @@ impl Tokens {
         limits: Limits,
         renewed: bool,
     ) -> Result<Arc<Token>, Answer> {
-        let failed = |failure: &Failure| Answer::from(of_token(failure.outcome()));
+        let failed = |failure: &NoAnswer| Answer::from(of_token(failure.outcome()));
         let (slot, asked) = (self.slot(grant.cache_key(&request.channel.tenant)), Instant::now());
         let mut latest = limits.within(async { Ok(slot.lock().await) }).await.map_err(|failure| failed(&failure))?;
         match &*latest {
@@ -216,10 +218,10 @@ impl Tokens {
                     return Ok(token);
                 }
                 // No excerpt: this body may hold a token in some shape that is not known here.
-                None => Failure::Transport("the answer holds no bearer token".into()),
+                None => NoAnswer::Transport("the answer holds no bearer token".into()),
             },
             // The next in line has a deadline of its own.
-            Err(failure @ Failure::TimedOut(_)) => return Err(failed(&failure)),
+            Err(failure @ NoAnswer::TimedOut(_)) => return Err(failed(&failure)),
             Err(failure) => failure,
         };
         *latest = Fetched::Failed(Instant::now(), failure.clone());

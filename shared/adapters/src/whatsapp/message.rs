@@ -1,6 +1,9 @@
 //! Turns an activity into a Cloud API message. What the channel sets, the activity cannot change.
 
-use doorstep_core::{Fault, activity::Activity, json, text::one_line};
+use doorstep_core::{
+    Fault,
+    domain::{activity::Activity, json, text::one_line},
+};
 use serde::Serialize;
 use serde_json::{
     Map, Value, json,

@@ -3,7 +3,10 @@
 
 mod message;
 
-use doorstep_core::{Fault, activity::Activity, channel::Tracking, decide::Outcome};
+use doorstep_core::{
+    Fault,
+    domain::{activity::Activity, channel::Tracking, outcome::Outcome},
+};
 use serde_json::Value;
 
 use self::message::Shape;

@@ -12,9 +12,11 @@ use aws_sdk_dynamodb::{
 };
 use doorstep_core::{
     Result,
-    ports::{Activities, Removal},
-    store::origin::{Origin, SHARED, Target},
-    time::Time,
+    domain::time::Time,
+    store::{
+        origin::{ErasureTarget, Origin, SHARED},
+        ports::{Activities, Removal},
+    },
 };
 use futures_util::future::try_join_all;
 
@@ -133,7 +135,7 @@ impl Store {
     }
 
     /// Answers how many texts it has deleted, and the last part that it has read if there are more.
-    async fn purge_page(&self, target: &Target, cursor: Option<&str>) -> Result<(u64, Option<String>)> {
+    async fn purge_page(&self, target: &ErasureTarget, cursor: Option<&str>) -> Result<(u64, Option<String>)> {
         let start = cursor.and_then(|cursor| cursor.split_once(' '));
         let start = start.map(|(part, key)| [("activity_key".into(), text(key)), ("part".into(), number(part))].into());
         let (table, scan) =
@@ -167,22 +169,22 @@ impl Store {
 
 #[async_trait]
 impl Activities for Store {
-    async fn keep(&self, key: &str, activity: &str, until: Time) -> Result<()> {
-        let writes = parts(activity.len()).map(|part| {
-            let update = self.keeping(activity, part, until).update_expression(KEEP);
-            self.update_part(
-                key,
-                part,
-                update.condition_expression("attribute_not_exists(expires_at) OR expires_at < :until"),
-            )
-        });
-        try_join_all(writes).await.map(drop)
+    async fn keep(&self, key: &str, activity: &str, until: Time, origin: Option<&Origin>) -> Result<()> {
+        let keep = |part| async move {
+            match origin {
+                Some(origin) => self.keep_part(key, activity, part, until, origin).await,
+                None => {
+                    let update = self.keeping(activity, part, until).update_expression(KEEP);
+                    let update = update.condition_expression("attribute_not_exists(expires_at) OR expires_at < :until");
+                    self.update_part(key, part, update).await.map(drop)
+                }
+            }
+        };
+        try_join_all(parts(activity.len()).map(keep)).await.map(drop)
     }
 
-    async fn keep_for(&self, key: &str, activity: &str, until: Time, origin: &Origin) -> Result<()> {
-        try_join_all(parts(activity.len()).map(|part| self.keep_part(key, activity, part, until, origin)))
-            .await
-            .map(drop)
+    fn purges_unused(&self) -> bool {
+        false
     }
 
     async fn remove(&self, key: &str, bytes: usize, origin: Option<&Origin>) -> Result<Removal> {
@@ -194,7 +196,7 @@ impl Activities for Store {
         })
     }
 
-    async fn purge(&self, target: &Target, cursor: Option<&str>) -> Result<(u64, Option<String>)> {
+    async fn purge(&self, target: &ErasureTarget, cursor: Option<&str>) -> Result<(u64, Option<String>)> {
         let (mut deleted, mut cursor) = (0, cursor.map(String::from));
         for _ in 0..SCANNED_PAGES {
             let (more, next) = self.purge_page(target, cursor.as_deref()).await?;

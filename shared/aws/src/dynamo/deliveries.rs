@@ -3,12 +3,16 @@
 use async_trait::async_trait;
 use doorstep_core::{
     Result,
-    delivery::{Delivery, Summary},
-    ids::{DeliveryId, Token},
-    index::IndexQuery,
-    ports::{Deliveries, Put},
-    store::origin::{Subject, Target},
-    time::Time,
+    domain::{
+        ids::{DeliveryId, Token},
+        time::Time,
+    },
+    store::{
+        delivery::{Delivery, Summary},
+        index::IndexQuery,
+        origin::{ErasureTarget, Subject},
+        ports::{Deliveries, Put},
+    },
 };
 
 use super::{
@@ -86,7 +90,7 @@ impl Deliveries for Store {
         items.iter_mut().map(|item| item.required("id").map(DeliveryId)).collect()
     }
 
-    async fn scan(&self, target: &Target, cursor: Option<&str>) -> Result<(Vec<DeliveryId>, Option<String>)> {
+    async fn scan(&self, target: &ErasureTarget, cursor: Option<&str>) -> Result<(Vec<DeliveryId>, Option<String>)> {
         let (table, mut cursor) = (&self.tables.deliveries, cursor.map(String::from));
         let scan = self.client.scan().table_name(table).consistent_read(true).projection_expression("id");
         let scan = scan.expression_attribute_values(":tenant", text(&target.tenant));

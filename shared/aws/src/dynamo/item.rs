@@ -3,7 +3,7 @@
 use std::{collections::HashMap, str::FromStr};
 
 use aws_sdk_dynamodb::types::AttributeValue;
-use doorstep_core::{Error, Result, time::Time};
+use doorstep_core::{Error, Result, domain::time::Time};
 
 /// An item carries the earliest format that can hold it, so that older functions can read what they understand.
 pub(super) const FORMAT: u32 = 1;

@@ -1,7 +1,7 @@
 //! The store on DynamoDB. The embedded runtime runs this same code against dynoxide.
 
 mod activities;
-mod catalog;
+mod config;
 mod deliveries;
 mod item;
 mod record;
@@ -20,7 +20,7 @@ use aws_sdk_dynamodb::{
     },
     types::ReturnValuesOnConditionCheckFailure,
 };
-use doorstep_core::{Error, Result, ids::Token, ports::Put};
+use doorstep_core::{Error, Result, domain::ids::Token, store::ports::Put};
 
 pub use self::spread::partition;
 use self::{

@@ -5,10 +5,15 @@ use std::collections::HashMap;
 use aws_sdk_dynamodb::types::AttributeValue;
 use doorstep_core::{
     Result,
-    delivery::{Delivery, Detail, Reason, State, Summary},
-    ids::{ChannelKey, Token},
-    index::{self, FIRST_POOL, STRAYS},
-    time::Time,
+    domain::{
+        ids::{ChannelKey, Token},
+        status::Reason,
+        time::Time,
+    },
+    store::{
+        delivery::{Delivery, Detail, State, Summary},
+        index::{self, FIRST_POOL, STRAYS},
+    },
 };
 
 use super::{
@@ -21,7 +26,7 @@ pub(super) fn encode(record: &Delivery) -> Item {
     let Detail { labels, erased, shard, .. } = &record.detail;
     if !labels.tags.is_empty() || *erased || *shard > STRAYS || summary.reason == Some(Reason::Unmatched) {
         item.set("format", number(LATEST_FORMAT));
-    } else if !record.detail.terms.is_empty() || summary.reason == Some(Reason::Cancelled) {
+    } else if !record.detail.schedule.is_empty() || summary.reason == Some(Reason::Cancelled) {
         item.set("format", number(ORDERED_FORMAT));
     } else if record.detail.state == State::Vacant || record.detail.shard >= FIRST_POOL {
         item.set("format", number(POOLED_FORMAT));

@@ -1,6 +1,6 @@
 //! The tables' keys and indexes. The embedded runtime creates its tables from this, and a test holds the template to it.
 
-use doorstep_core::index::Index;
+use doorstep_core::store::index::Index;
 use serde_json::{Value, json};
 
 use super::Tables;

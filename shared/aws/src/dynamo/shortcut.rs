@@ -4,7 +4,7 @@ use std::{collections::HashMap, error::Error};
 
 use async_trait::async_trait;
 use aws_sdk_dynamodb::types::AttributeValue;
-use doorstep_core::{ids::Token, ports::Put};
+use doorstep_core::{domain::ids::Token, store::ports::Put};
 
 pub type Attributes = HashMap<String, AttributeValue>;
 /// `None` leaves the call to the SDK.

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use doorstep_core::{Result, ids};
+use doorstep_core::{Result, domain::ids};
 
 pub(super) const RECEIPTS: &str = "receipt";
 pub(super) const TIMELINES: &str = "slots";

@@ -1,15 +1,19 @@
-//! The audit log. Each front says once who is acting, with [`acting_as`], and the operations note what they have done,
-//! so no front can leave an entry out. An entry names things and keys, and never holds a value that was set.
+//! The audit log. The operations note what they have done, and for whom, so no front can leave an entry out.
+//! An entry names things and keys, and never holds a value that was set.
 
 use std::time::Duration;
 
-use futures_util::future::{BoxFuture, FutureExt, Shared, ready, try_join};
+use futures_util::future::try_join;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::{
+    principal::{Front, Principal, Right},
+    tenants::names,
+};
 use crate::{
     Error, Result,
-    domain::{DAY, Scope, Time, ids, one_line, with_causes},
+    domain::{DAY, Time, ids, one_line, with_causes},
     flow::Instance,
     store::ports::{Entry, Slice},
 };
@@ -18,45 +22,6 @@ pub const AUDIT_RETENTION: Duration = DAY.saturating_mul(400);
 /// Every entry is here, and a tenant's are also in a partition of their own.
 const ALL: &str = "audit#all";
 const TEXT_BYTES: usize = 400;
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Front {
-    Cli,
-    Api,
-    Console,
-    Portal,
-    AwsConsole,
-    /// A program of the user's own.
-    Library,
-}
-
-#[derive(Clone)]
-pub struct Actor {
-    front: Front,
-    name: Shared<BoxFuture<'static, String>>,
-}
-
-impl Actor {
-    pub fn new(front: Front, name: impl Into<String>) -> Self {
-        Self::found_by(front, ready(name.into()))
-    }
-
-    /// For a name that takes a call to learn. It is asked for only if something is noted.
-    pub fn found_by(front: Front, name: impl Future<Output = String> + Send + 'static) -> Self {
-        Self { front, name: name.boxed().shared() }
-    }
-}
-
-tokio::task_local! {
-    static ACTOR: Actor;
-}
-
-/// What `work` does is noted under that name. Outside of this, nothing is noted.
-pub fn acting_as<F: Future>(actor: Actor, work: F) -> impl Future<Output = F::Output> {
-    ACTOR.scope(actor, work)
-}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct AuditEntry {
@@ -75,7 +40,7 @@ pub struct AuditEntry {
 }
 
 /// Something that an operation does.
-pub(super) struct Deed<'a> {
+pub(super) struct AuditEvent<'a> {
     action: &'a str,
     tenant: Option<&'a str>,
     subject: &'a str,
@@ -86,7 +51,7 @@ fn place_of(tenant: Option<&str>) -> (String, String) {
     tenant.map_or((ALL.into(), String::new()), |name| (format!("audit#{}", ids::hash(&[name], 1)), format!("{name}/")))
 }
 
-impl<'a> Deed<'a> {
+impl<'a> AuditEvent<'a> {
     pub fn new(action: &'a str, tenant: impl Into<Option<&'a str>>, subject: &'a str) -> Self {
         Self { action, tenant: tenant.into().filter(|name| !name.is_empty()), subject, detail: None }
     }
@@ -96,9 +61,9 @@ impl<'a> Deed<'a> {
     }
 
     /// For a secret, which is not shown unless that is on record.
-    pub async fn note_first(self, instance: &Instance) -> Result<()> {
-        let Ok(Actor { front, name }) = ACTOR.try_with(Actor::clone) else { return Ok(()) };
-        let (by, at, token) = (one_line(&name.await, TEXT_BYTES), instance.now(), instance.ports.clock.token());
+    pub async fn note_first(self, who: &Principal, instance: &Instance) -> Result<()> {
+        let front = if who.front == Front::Svix { Front::Api } else { who.front };
+        let (by, at, token) = (one_line(&who.name().await, TEXT_BYTES), instance.now(), instance.ports.clock.token());
         let (action, tenant, subject) =
             (self.action.into(), self.tenant.map(Into::into), one_line(self.subject, TEXT_BYTES));
         let id = format!("{:013}-{:04x}{}", at.0, instance.next_serial() as u16, &token.0[..8]);
@@ -108,7 +73,7 @@ impl<'a> Deed<'a> {
             let ((kind, prefix), expires_at) = (place_of(tenant), Some(at + AUDIT_RETENTION));
             let stored =
                 Entry { key: format!("{prefix}{}", entry.id), json: json.clone(), token: token.clone(), expires_at };
-            instance.ports.catalog.put(&kind, &stored, None).await.map(drop)
+            instance.ports.config.put(&kind, &stored, None).await.map(drop)
         };
         let own = async { if self.tenant.is_some() { write(self.tenant).await } else { Ok(()) } };
         let written = try_join(write(None), own).await.map(drop);
@@ -117,8 +82,8 @@ impl<'a> Deed<'a> {
     }
 
     /// For what has been done, and which its caller must hear of. An entry that cannot be stored is logged.
-    pub async fn note(self, instance: &Instance) {
-        Box::pin(self.note_first(instance)).await.ok();
+    pub async fn note(self, who: &Principal, instance: &Instance) {
+        Box::pin(self.note_first(who, instance)).await.ok();
     }
 }
 
@@ -131,19 +96,30 @@ pub(super) fn changed_keys(old: &impl Serialize, new: &impl Serialize) -> String
 }
 
 /// Newest first, from after the entry with the id `after`.
-pub async fn audit_log(
-    instance: &Instance,
-    scope: Scope<'_>,
-    after: Option<&str>,
-    limit: usize,
-) -> Result<Vec<AuditEntry>> {
+pub async fn list(who: &Principal, instance: &Instance, after: Option<&str>, limit: usize) -> Result<Vec<AuditEntry>> {
+    who.require(Right::See)?;
     if after.is_some_and(|id| id.len() != 26 || !id.bytes().all(|b| b.is_ascii_hexdigit() || b == b'-')) {
-        return Err(Error::Invalid("cursor: this is not one that a listing gave out".into()));
+        return Err(Error::at("cursor", "this is not one that a listing gave out"));
     }
-    let (kind, prefix) = place_of(scope.tenant());
-    let slice = Slice::under(&prefix, after.map(|id| format!("{prefix}{id}")).as_deref(), true, limit);
-    let read = |entry: &Entry| {
-        serde_json::from_str(&entry.json).map_err(|error| Error::machinery("read the audit log", error))
-    };
-    slice.read(&*instance.ports.catalog, &kind).await?.iter().map(read).collect()
+    let ((kind, prefix), hidden) = (place_of(who.tenant()), who.hidden(instance.documents()).await?);
+    let (mut found, mut from) = (Vec::new(), after.map(|id| format!("{prefix}{id}")));
+    while found.len() < limit {
+        let page = Slice::under(&prefix, from.as_deref(), true, limit).read(&*instance.ports.config, &kind).await?;
+        for stored in &page {
+            let entry: AuditEntry =
+                serde_json::from_str(&stored.json).map_err(|error| Error::machinery("read the audit log", error))?;
+            // An entry has its channel as its subject, or as a word of its detail.
+            let words = entry.detail.iter().flat_map(|text| text.split([' ', '=']));
+            let is_hidden = words.chain([&*entry.subject]).any(|name| hidden.contains(name));
+            found.extend((!is_hidden).then_some(entry));
+        }
+        let Some(last) = page.last().filter(|_| page.len() == limit) else { break };
+        from = Some(last.key.clone());
+    }
+    // The log of a deleted tenant can still be read.
+    if found.is_empty() && after.is_none() {
+        names::require(who, instance).await?;
+    }
+    found.truncate(limit);
+    Ok(found)
 }

@@ -7,72 +7,77 @@ use serde_json::{
 };
 
 use super::{
-    audit::{Actor, Front, acting_as},
-    by_id::act,
-    job_control::{cancel_job, job, start_job},
-    many::list,
-    show::{replay_notes, show},
+    actions::{self, BulkRequest, COUNTED, RunOptions},
+    deliveries, jobs,
+    principal::{Front, Principal},
 };
 use crate::{
     Error, Fault, Result,
-    domain::{DeliveryId, Scope, with_causes},
-    flow::{Instance, Remedy},
-    store::{TypedFilter, View},
+    domain::{DeliveryId, Role, Time, with_causes},
+    flow::{Action, Instance},
+    store::{Direction, TypedFilter, View},
 };
 
 const LISTED: usize = 50;
+const KEYS: &str = "show, list, replay, replay_all, recover, reschedule, job and cancel_job";
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an object with show, list, replay, replay_all, job or cancel_job")]
-struct Request {
-    show: Option<String>,
-    list: Option<TypedFilter>,
-    replay: Option<Vec<String>>,
-    replay_all: Option<TypedFilter>,
-    job: Option<String>,
-    cancel_job: Option<String>,
-    /// Who is replaying. Lambda does not tell a function who invoked it.
-    by: Option<String>,
+#[serde(rename_all = "snake_case")]
+enum Request {
+    Show(String),
+    List(TypedFilter),
+    Replay(Vec<String>),
+    ReplayAll(TypedFilter),
+    Recover(TypedFilter),
+    Reschedule { id: String, deliver_at: Time },
+    Job(String),
+    CancelJob(String),
 }
 
 fn answer(value: &impl Serialize) -> Result<Box<RawValue>> {
     to_raw_value(value).map_err(|error| Error::machinery("write the answer", error))
 }
 
-pub async fn by_hand(instance: &Instance, scope: Scope<'_>, event: &Value) -> Result<Box<RawValue>> {
-    let request: Request = Fault::parse(event).map_err(|fault| Error::Invalid(fault.to_string()))?;
-    let by = request.by.clone().unwrap_or_else(|| "the AWS console".into());
-    acting_as(Actor::new(Front::AwsConsole, &by), Box::pin(carry_out(instance, scope, request, by))).await
-}
-
-async fn carry_out(instance: &Instance, scope: Scope<'_>, request: Request, by: String) -> Result<Box<RawValue>> {
-    let remedy = Remedy::Replay { by: by.clone() };
-    let id = |text: &str| text.parse::<DeliveryId>().map_err(Error::Invalid);
-    match (request.show, request.list, request.replay, request.replay_all, request.job, request.cancel_job) {
-        (Some(text), None, None, None, None, None) => answer(&show(instance, scope, &id(&text)?).await?),
-        (None, Some(typed), None, None, None, None) => answer(
-            &list(instance, scope, View::DeadLetters, &typed.parse(instance.now())?, None)
-                .await?
-                .page(LISTED)
-                .await?
-                .items,
-        ),
-        (None, None, Some(texts), None, None, None) => {
+/// The event has one request, and may have `by` and `all_tenants`. Lambda does not tell a function who invoked it.
+pub async fn by_hand(instance: &Instance, event: &Value) -> Result<Box<RawValue>> {
+    let mut keys = event.as_object().cloned().unwrap_or_default();
+    let (by, all_tenants) = (keys.remove("by").unwrap_or_default(), keys.remove("all_tenants") == Some(true.into()));
+    let known =
+        keys.len() == 1 && keys.keys().all(|key| KEYS.split([' ', ',']).any(|known| known == key && known != "and"));
+    Fault::unless(known, "", &format!("give exactly one of {KEYS}"))?;
+    let who = &Principal::new(Role::Operator, None, false, by.as_str().unwrap_or("the AWS console"), Front::AwsConsole);
+    let id = |text: &str| text.parse::<DeliveryId>().map_err(Error::invalid);
+    let in_bulk = async |action, filter| {
+        let request = BulkRequest { filter, all_tenants, ..BulkRequest::default() };
+        let preview = actions::preview(who, instance, action, &request, COUNTED, |_| {}).await?;
+        answer(&actions::start(who, instance, preview, false).await?)
+    };
+    match Fault::parse(&keys.into())? {
+        Request::Show(text) => answer(&deliveries::show(who, instance, &id(&text)?).await?),
+        Request::List(typed) => {
+            let filter = deliveries::filter(who, instance, &typed).await?;
+            let mut listing =
+                deliveries::list(who, instance, View::DeadLetters, &filter, Direction::NewestFirst, None).await?;
+            answer(&listing.page(LISTED).await?.items)
+        }
+        Request::Replay(texts) => {
             let mut results = Vec::new();
             for id in texts.iter().map(|text| id(text)).collect::<Result<Vec<_>>>()? {
-                let acted = act(instance, scope, &id.clone().into(), &(&remedy).into(), false).await;
-                let error = acted.err().map(|error| with_causes(&error));
-                let mut result = json!({"id": id, "replayed": error.is_none(), "error": error});
-                replay_notes(instance, &[id]).await.into_values().for_each(|note| result["note"] = note.into());
+                let acted =
+                    actions::act(who, instance, Action::Replay, &id.clone().into(), RunOptions::default()).await;
+                let mut result = json!({"id": id, "replayed": acted.is_ok(), "error": acted.as_ref().err().map(|error| with_causes(error))});
+                acted.into_iter().filter_map(|acted| acted.note).for_each(|note| result["note"] = note.into());
                 results.push(result);
             }
             answer(&results)
         }
-        (None, None, None, Some(typed), None, None) => {
-            answer(&start_job(instance, scope, remedy, &typed.parse(instance.now())?, None, None).await?)
+        Request::ReplayAll(filter) => Box::pin(in_bulk(Action::Replay, filter)).await,
+        Request::Recover(filter) => Box::pin(in_bulk(Action::Recover, filter)).await,
+        Request::Reschedule { id: text, deliver_at } => {
+            let options = RunOptions { deliver_at: Some(deliver_at), ..RunOptions::default() };
+            answer(&actions::act(who, instance, Action::Reschedule, &id(&text)?.into(), options).await?)
         }
-        (None, None, None, None, Some(id), None) => answer(&job(instance, scope, &id).await?),
-        (None, None, None, None, None, Some(id)) => answer(&cancel_job(instance, scope, &id, &by).await?),
-        _ => Err(Error::Invalid("give exactly one of show, list, replay, replay_all, job and cancel_job".into())),
+        Request::Job(id) => answer(&jobs::get(who, instance, &id).await?),
+        Request::CancelJob(id) => answer(&jobs::cancel(who, instance, &id).await?),
     }
 }

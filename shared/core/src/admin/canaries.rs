@@ -6,15 +6,18 @@ use futures_util::future::join4;
 use serde::Serialize;
 use serde_json::json;
 
-use super::publish::{PublishAs, prepare, publish};
+use super::{
+    messages::Publisher,
+    principal::{Principal, Right},
+};
 use crate::{
     Error, Result, VERSION,
     domain::{
-        Channel, ChannelKey, Context, DeliveryId, Event, Filing, Record, Settings, State, Time, ids::CANARY_TENANT,
-        transition, with_causes,
+        Ask, Attributes, Authority, Channel, ChannelKey, Context, DeliveryId, Event, Filing, Record, Settings, State,
+        Time, ids::CANARY_TENANT, transition, with_causes,
     },
     flow::{Instance, Payload, Run, shell},
-    store::{Filter, Listing, View, directory::Partitioned},
+    store::{Direction, Filter, Listing, View, directory::Partitioned},
 };
 
 /// More than the 16 invocations after which Lambda cuts what it takes for a loop.
@@ -24,6 +27,7 @@ const SWEEP_WAIT: Duration = Duration::from_secs(65);
 const LOOK_EVERY: Duration = Duration::from_millis(300);
 /// Longer than any trial lasts.
 const ABANDONED: Duration = Duration::from_secs(3600);
+const NO_DEAD_LETTER: &str = "not tried, since there was no dead letter";
 
 /// Each canary's message id, how many of its attempts fail, and whether the channel refuses it at first.
 const CANARIES: [(&str, u32, bool); 5] =
@@ -59,15 +63,17 @@ impl<'a> Canaries<'a> {
     }
 
     /// One finding for each of [`CANARY_CHECKS`]. Call [`clean_up`](Self::clean_up) afterwards, also if this is dropped.
-    pub async fn fly(&self) -> Result<Vec<Finding>> {
+    pub async fn fly(&self, who: &Principal) -> Result<Vec<Finding>> {
+        who.require(Right::Host)?;
         self.set_channel(json!({"reject": true})).await?;
-        let message = |(id, failures, rejectable)| {
+        let (who, mut messages) = (who.at(CANARY_TENANT), Vec::new());
+        let publisher = Publisher::new(&who, self.instance, None).await?;
+        for (id, failures, rejectable) in CANARIES {
             let activity = json!({"failures": failures, "rejectable": rejectable});
             let body = json!({"id": id, "channel": self.key.channel, "activity": activity}).to_string();
-            prepare(self.instance, &body, PublishAs { tenant: Some(CANARY_TENANT), id: None })
-        };
-        let messages = CANARIES.map(message).into_iter().collect::<Result<Vec<_>>>()?;
-        publish(self.instance, &messages).await.into_iter().collect::<Result<()>>()?;
+            messages.push(publisher.prepare(&body, None, &Attributes::default()).await?);
+        }
+        publisher.publish(&messages).await.into_iter().collect::<Result<()>>()?;
         let (success, retry, chain, [dead, replay, sweep]) = join4(
             self.sent("success", self.patience, "check the log and the event source of first-attempt"),
             self.sent("retry", self.patience, "check the log and the event source of retry"),
@@ -113,7 +119,8 @@ impl<'a> Canaries<'a> {
     /// The second gets no ticket, as after a purge of the retry queue, and is overdue at once.
     async fn replay(&self, first: Record, second: Record) -> Result<()> {
         self.set_channel(json!({})).await?;
-        let replay = |record: &Record| Event::Replay { by: "doorstep verify", seen: record.updated_at };
+        let (by, authority) = ("doorstep verify", Authority::Operator);
+        let replay = |record: &Record| Event::Replay(Ask { by, authority, seen: record.updated_at, named: true });
         shell::apply(&self.run, Some(first.clone()), replay(&first)).await??;
         let settings = &Settings { sweep_grace: Duration::ZERO, ..self.run.settings.clone() };
         let change = transition(Some(&second), replay(&second), &Context { settings, ..self.run.context(None) })?;
@@ -159,7 +166,8 @@ impl<'a> Canaries<'a> {
         let channels = documents.read_all::<Channel>(&format!("{CANARY_TENANT}/")).await?;
         let ended = channels.iter().map(Channel::key).filter(|key| *key == self.key || began(key) < Some(long_ago));
         let strays = Filter { tenant: Some(CANARY_TENANT.into()), until: Some(long_ago), ..Filter::default() };
-        for dead in Listing::open(ports, View::DeadLetters, &strays, None).await?.page(100).await?.items {
+        let mut listing = Listing::open(ports, View::DeadLetters, &strays, Direction::NewestFirst, None).await?;
+        for dead in listing.page(100).await?.items {
             self.delete(&dead.id).await?;
         }
         for key in ended {
@@ -179,5 +187,3 @@ impl<'a> Canaries<'a> {
         deliveries.delete(id, &token).await?.then_some(()).ok_or_else(changing)
     }
 }
-
-const NO_DEAD_LETTER: &str = "not tried, since there was no dead letter";

@@ -74,11 +74,11 @@ impl<'a> Once<'a> {
             match found {
                 None => return Ok(None),
                 Some(first) if first.fingerprint != fingerprint => {
-                    return Err(Error::Invalid("it was used for a different request in the last 24 hours".into()));
+                    return Err(Error::invalid("it was used for a different request in the last 24 hours"));
                 }
                 Some(first) if first.answer_bytes.is_some() => return self.open(&first).await.map(Some),
                 Some(_) if at.since(began) > PATIENCE => {
-                    return Err(Error::Conflict("the first such request is still under way; try again".into()));
+                    return Err(Error::Busy("the first such request is still under way; try again".into()));
                 }
                 Some(_) => self.instance.ports.clock.sleep(POLL).await,
             }
@@ -94,7 +94,8 @@ impl<'a> Once<'a> {
             .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut bytes)
             .expect("an answer is far below the cipher's limit");
         let sealed = STANDARD.encode([&nonce[..], &bytes].concat());
-        self.instance.ports.activities.keep(&self.answer_key(&self.turn), &sealed, self.instance.now() + DAY).await?;
+        let (key, until) = (self.answer_key(&self.turn), self.instance.now() + DAY);
+        self.instance.ports.activities.keep(&key, &sealed, until, None).await?;
         let answered = |request| Request { answer_bytes: Some(sealed.len()), ..request };
         documents.update(&self.id, |old: Option<Request>| Ok(old.filter(mine).map(answered))).await.map(drop)
     }

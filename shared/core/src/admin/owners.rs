@@ -10,25 +10,24 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Result,
     domain::{ChannelKey, Scope},
-    flow::Instance,
-    store::Document,
+    store::{Document, Documents},
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Maker {
+pub enum Owner {
     Api,
     /// A file that names no owner.
     File,
     Owner(String),
 }
 
-impl fmt::Display for Maker {
+impl fmt::Display for Owner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Maker::Api => f.write_str("the API"),
-            Maker::File => f.write_str("a file with no owner"),
-            Maker::Owner(owner) => write!(f, "the owner `{owner}`"),
+            Owner::Api => f.write_str("the API"),
+            Owner::File => f.write_str("a file with no owner"),
+            Owner::Owner(owner) => write!(f, "the owner `{owner}`"),
         }
     }
 }
@@ -66,28 +65,28 @@ impl Name {
 #[derive(Serialize, Deserialize)]
 struct Made {
     of: String,
-    by: Maker,
+    by: Owner,
 }
 
 impl Document for Made {
     const KIND: &str = "owner";
 }
 
-pub(super) struct Makers(BTreeMap<String, Maker>);
+pub(super) struct Owners(BTreeMap<String, Owner>);
 
-impl Makers {
-    pub async fn read(instance: &Instance, scope: Scope<'_>) -> Result<Self> {
-        Ok(Self(instance.documents().read_in(scope).await?.into_iter().map(|Made { of, by }| (of, by)).collect()))
+impl Owners {
+    pub async fn read(documents: Documents<'_>, scope: Scope<'_>) -> Result<Self> {
+        Ok(Self(documents.read_in(scope).await?.into_iter().map(|Made { of, by }| (of, by)).collect()))
     }
 
-    /// `None` for what an earlier release made.
-    pub fn of(&self, name: &Name) -> Option<&Maker> {
+    /// `None` if that was not noted.
+    pub fn of(&self, name: &Name) -> Option<&Owner> {
         self.0.get(&name.key())
     }
 }
 
-pub(super) async fn set(instance: &Instance, name: &Name, maker: Option<&Maker>) -> Result<()> {
-    let (documents, key) = (instance.documents(), name.key());
-    let Some(by) = maker else { return documents.remove(&key, |_: &Made| true).await.map(drop) };
+pub(super) async fn set(documents: Documents<'_>, name: &Name, owner: Option<&Owner>) -> Result<()> {
+    let key = name.key();
+    let Some(by) = owner else { return documents.remove(&key, |_: &Made| true).await.map(drop) };
     documents.update(&key, |_| Ok(Some(Made { of: key.clone(), by: by.clone() }))).await.map(drop)
 }

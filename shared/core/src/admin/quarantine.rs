@@ -4,10 +4,13 @@ use std::{collections::BTreeSet, time::Duration};
 
 use serde::Serialize;
 
-use super::audit::Deed;
+use super::{
+    audit::AuditEvent,
+    principal::{Principal, Right},
+};
 use crate::{
     Result,
-    domain::{Scope, Time},
+    domain::Time,
     flow::Instance,
     store::{Incoming, Queue, Ticket, concurrently},
     worker::dead_letter,
@@ -33,17 +36,17 @@ pub struct Drained {
 }
 
 /// Shows up to `limit` messages, and leaves them all in the queue.
-pub async fn read_quarantine(
+pub async fn read(
+    who: &Principal,
     instance: &Instance,
-    scope: Scope<'_>,
     limit: usize,
     mut show: impl FnMut(Quarantined) + Send,
 ) -> Result<()> {
-    scope.require_all()?;
+    who.require(Right::Host).and(who.scope().require_all())?;
     let (mut seen, mut handles) = (BTreeSet::new(), Vec::new());
     while seen.len() < limit {
         let before = seen.len();
-        for Incoming { id, body, sent_at, handle } in instance.ports.queues.receive(Queue::Quarantine, HIDE).await? {
+        for Incoming { id, body, sent_at, handle } in instance.ports.queues.receive(Queue::Quarantine, HIDE).await?.0 {
             handles.push(handle);
             if seen.len() < limit && seen.insert(id.clone()) {
                 let ours = Ticket::parse(&body).is_some() || Ticket::is_of_a_later_release(&body);
@@ -60,11 +63,11 @@ pub async fn read_quarantine(
 /// Does for each message what `dead-letter` would have: a ticket is scheduled again, and an unfinished message
 /// becomes a `stranded` dead letter, ready to replay. They are not moved between queues, which would change the
 /// key of a message without an id.
-pub async fn drain_quarantine(instance: &Instance, scope: Scope<'_>) -> Result<Drained> {
-    scope.require_all()?;
+pub async fn drain(who: &Principal, instance: &Instance) -> Result<Drained> {
+    who.require(Right::Host).and(who.scope().require_all())?;
     let (mut drained, mut failed, mut handles) = (0, BTreeSet::new(), Vec::new());
     loop {
-        let (batch, attributes) = instance.ports.queues.receive_with(Queue::Quarantine, HIDE).await?;
+        let (batch, attributes) = instance.ports.queues.receive(Queue::Quarantine, HIDE).await?;
         if batch.iter().all(|message| failed.contains(&message.id)) {
             break;
         }
@@ -79,7 +82,8 @@ pub async fn drain_quarantine(instance: &Instance, scope: Scope<'_>) -> Result<D
             }
         }
     }
-    Deed::new("quarantine.drained", None, "quarantine").saying(format!("{drained} messages")).note(instance).await;
+    let event = AuditEvent::new("quarantine.drained", None, "quarantine");
+    event.saying(format!("{drained} messages")).note(who, instance).await;
     reveal(instance, &handles).await.map(|()| Drained { drained, left: failed.len() })
 }
 

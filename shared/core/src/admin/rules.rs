@@ -1,28 +1,44 @@
 //! Looking after routing rules.
 
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
 use super::{
-    audit::{Deed, changed_keys},
-    channels::check_size,
-    owners::{self, Maker, Name},
+    audit::{AuditEvent, changed_keys},
+    channels::{find, save::check_size},
+    owners::{self, Name, Owner},
+    principal::{Principal, Right},
+    tenants::names,
 };
 use crate::{
     Error, Fault, Result,
-    domain::{Channel, ChannelKey, Rule, Scope, ids, rules},
+    domain::{ChannelKey, Rule, ids, loose, rules},
     flow::{Instance, rule_history},
 };
 
+/// A rule that names an internal channel is the company's too.
+async fn visible(who: &Principal, instance: &Instance, mut rules: Vec<Rule>) -> Result<Vec<Rule>> {
+    who.require(Right::See)?;
+    names::require(who, instance).await?;
+    let hidden = who.hidden(instance.documents()).await?;
+    rules.retain(|rule| !rule.channels.iter().any(|channel| hidden.contains(channel)));
+    Ok(rules)
+}
+
 /// By tenant, in the order in which they run.
-pub async fn rules(instance: &Instance, scope: Scope<'_>) -> Result<Vec<Rule>> {
-    let mut all: Vec<Rule> = instance.documents().read_in(scope).await?;
+pub async fn list(who: &Principal, instance: &Instance) -> Result<Vec<Rule>> {
+    let mut all = visible(who, instance, instance.documents().read_in(who.scope()).await?).await?;
     rules::sort(&mut all);
     all.sort_by(|a, b| a.tenant.cmp(&b.tenant));
     Ok(all)
 }
 
-pub async fn rule(instance: &Instance, scope: Scope<'_>, tenant: &str, id: &str) -> Result<Rule> {
-    let valid = ids::check_name(tenant).and(ids::check_name(id)).is_ok() && scope.admits(tenant);
-    let found = if valid { instance.documents().read(&Rule::key(tenant, id)).await? } else { None };
-    found.ok_or_else(|| Error::NotFound("there is no such rule".into()))
+pub async fn get(who: &Principal, instance: &Instance, id: &str) -> Result<Rule> {
+    let key = Rule::key(who.own_tenant(), id);
+    let found = if ids::check_name(id).is_ok() { instance.documents().read(&key).await? } else { None };
+    let missing = || Error::NotFound("there is no such rule".into());
+    visible(who, instance, Vec::from_iter(found)).await?.pop().ok_or_else(missing)
 }
 
 pub(super) fn check_rule(instance: &Instance, rule: &Rule, exists: impl Fn(&str) -> bool) -> Result<(), Fault> {
@@ -33,37 +49,50 @@ pub(super) fn check_rule(instance: &Instance, rule: &Rule, exists: impl Fn(&str)
     instance.middleware.check(&rule.transformations)
 }
 
-/// Creates or replaces a rule.
-pub async fn put_rule(instance: &Instance, scope: Scope<'_>, rule: &Rule) -> Result<()> {
-    scope.require(&rule.tenant)?;
-    let channels: Vec<Channel> = instance.documents().read_in(Scope::Tenant(&rule.tenant)).await?;
-    let channels: std::collections::BTreeSet<_> = channels.iter().map(|channel| channel.id.as_str()).collect();
-    check_rule(instance, rule, |id| channels.contains(id)).map_err(|fault| Error::Invalid(fault.to_string()))?;
-    if instance.documents().read::<Rule>(&Rule::key(&rule.tenant, &rule.id)).await?.is_none() {
-        owners::set(instance, &Name::rule(&rule.tenant, &rule.id), Some(&Maker::Api)).await?;
+/// Creates or replaces a rule, as a user wrote it. It is stored with the ids of its channels.
+pub async fn put(who: &Principal, instance: &Instance, id: &str, mut written: Value) -> Result<Rule> {
+    who.require(Right::Change)?;
+    let (documents, who) = (instance.documents(), &names::owning(who, instance, &mut written).await?);
+    let agrees = written["id"].is_null() || loose::text(&written["id"]).as_deref() == Some(id);
+    Fault::unless(agrees, "id", "is not the one in the URL")?;
+    written["id"] = id.into();
+    let (mut rule, channels) = (Rule::parse(&written)?, find::all(who, documents).await?);
+    let by_uid = channels.iter().filter_map(|channel| Some((channel.uid.as_deref()?, &channel.id)));
+    let ids = BTreeMap::from_iter(by_uid.chain(channels.iter().map(|channel| (&*channel.id, &channel.id))));
+    check_rule(instance, &rule, |name| ids.contains_key(name))?;
+    rule.channels = rule.channels.iter().map(|name| ids[name.as_str()].clone()).collect();
+    match documents.read::<Rule>(&Rule::key(&rule.tenant, id)).await? {
+        None => owners::set(documents, &Name::rule(&rule.tenant, id), Some(&Owner::Api)).await?,
+        Some(old) if visible(who, instance, vec![old.clone()]).await?.is_empty() => {
+            return Err(Error::Conflict(format!("id: `{id}` is in use already")));
+        }
+        Some(_) => {}
     }
-    save_rule(instance, rule).await
+    save(who, instance, &rule).await.map(|()| rule)
 }
 
-pub(super) async fn save_rule(instance: &Instance, rule: &Rule) -> Result<()> {
+pub(super) async fn save(who: &Principal, instance: &Instance, rule: &Rule) -> Result<()> {
+    names::enrol(instance.documents(), &rule.tenant).await?;
     let old: Option<Rule> = instance.documents().read(&Rule::key(&rule.tenant, &rule.id)).await?;
     rule_history::set(instance.documents(), &rule.tenant, &rule.id, Some(rule)).await?;
-    let deed = |action| Deed::new(action, &*rule.tenant, &rule.id);
+    let event = |action| AuditEvent::new(action, &*rule.tenant, &rule.id);
     match old {
-        None => deed("rule.created").note(instance).await,
-        Some(old) if old != *rule => deed("rule.changed").saying(changed_keys(&old, rule)).note(instance).await,
+        None => event("rule.created").note(who, instance).await,
+        Some(old) if old != *rule => event("rule.changed").saying(changed_keys(&old, rule)).note(who, instance).await,
         Some(_) => {}
     }
     Ok(())
 }
 
-pub async fn delete_rule(instance: &Instance, scope: Scope<'_>, tenant: &str, id: &str) -> Result<()> {
-    rule(instance, scope, tenant, id).await?;
-    remove_rule(instance, tenant, id).await
+pub async fn delete(who: &Principal, instance: &Instance, id: &str) -> Result<()> {
+    who.require(Right::Change)?;
+    remove(who, instance, &get(who, instance, id).await?.tenant, id).await
 }
 
-pub(super) async fn remove_rule(instance: &Instance, tenant: &str, id: &str) -> Result<()> {
+pub(super) async fn remove(who: &Principal, instance: &Instance, tenant: &str, id: &str) -> Result<()> {
+    // The tenant outlives its last rule.
+    names::enrol_all(instance.documents()).await?;
     rule_history::set(instance.documents(), tenant, id, None).await?;
-    Deed::new("rule.deleted", tenant, id).note(instance).await;
-    owners::set(instance, &Name::rule(tenant, id), None).await
+    AuditEvent::new("rule.deleted", tenant, id).note(who, instance).await;
+    owners::set(instance.documents(), &Name::rule(tenant, id), None).await
 }

@@ -62,9 +62,13 @@ pub struct Channel {
     #[serde(default, skip_serializing_if = "Metadata::is_empty")]
     #[schema(value_type = std::collections::BTreeMap<String, String>)]
     pub metadata: Metadata,
-    /// A second name, by which `/api/v1` finds it.
+    /// A second name, which works wherever the id does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uid: Option<String>,
+    /// `true` makes it the company's own, which no tenant's key, portal or Svix route knows of. `false` has the portal
+    /// show it, although it has no subscription or is the tenant's `events_channel`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub internal: Option<bool>,
     /// It pauses itself once it has been failing for this long.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pause_after: Option<Span>,
@@ -104,6 +108,9 @@ pub struct Notes {
     /// Only a channel with a subscription has them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stamps: Option<Stamps>,
+    /// A customer has made its subscription, or added to it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub catalog_only: bool,
 }
 
 impl Notes {
@@ -148,7 +155,12 @@ impl Channel {
     /// `None` if it has none, or that is disabled.
     pub fn subscription(&self) -> Option<Subscription> {
         let event_types = self.event_types.clone().filter(|_| !self.disabled)?;
-        Some(Subscription { channel: self.id.clone(), event_types, tags: self.tags.clone() })
+        let (channel, tags) = (self.id.clone(), self.tags.clone());
+        Some(Subscription { channel, event_types, tags, catalog_only: self.notes.catalog_only })
+    }
+
+    pub fn is_internal(&self) -> bool {
+        self.internal == Some(true)
     }
 
     /// Without what users do not set.
@@ -189,6 +201,11 @@ impl Channel {
     pub fn has_replaced(&self, secret: &Secret) -> bool {
         let last = self.retiring.as_ref().is_some_and(|old| old.secret == *secret);
         self.secret.as_ref() != Some(secret) && (last || self.former_secrets.knows(secret))
+    }
+
+    /// For a copy of the configuration, which may be older than a rotation. True if it had a replaced secret.
+    pub fn keep_rotation(&mut self, old: &Channel) -> bool {
+        self.secret.take_if(|secret| old.has_replaced(secret)).inspect(|_| self.secret = old.secret.clone()).is_some()
     }
 
     /// This channel in the place of `old`. Without a secret it takes that of `old`, and with another it retires that.

@@ -13,9 +13,17 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// The caller's input is wrong.
     #[error("{0}")]
-    Invalid(String),
+    Invalid(Fault),
+    #[error("{0}")]
+    TooLarge(String),
+    /// It does not exist, or not for whoever asks.
     #[error("{0}")]
     NotFound(String),
+    #[error("{0}")]
+    Forbidden(String),
+    /// The same request is under way, and may yet fail.
+    #[error("{0}")]
+    Busy(String),
     /// The request is sound, but the state of things does not allow it now.
     #[error("{0}")]
     Conflict(String),
@@ -29,6 +37,15 @@ pub enum Error {
 }
 
 impl Error {
+    pub fn invalid(cause: impl Into<String>) -> Self {
+        Self::at("", cause)
+    }
+
+    /// The input's `key` is wrong.
+    pub fn at(key: &str, cause: impl Into<String>) -> Self {
+        Self::Invalid(Fault::new(key, cause))
+    }
+
     pub fn machinery(doing: impl Into<String>, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         Self::Machinery { doing: doing.into(), source: source.into().into() }
     }
@@ -114,6 +131,6 @@ impl std::error::Error for Fault {}
 
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
-        Self::Invalid(fault.to_string())
+        Self::Invalid(fault)
     }
 }

@@ -6,7 +6,14 @@ use utoipa::ToSchema;
 
 use crate::{
     Fault,
-    domain::{activity::Activity, json, labels, limits, status, text::one_line, time::Stamps},
+    domain::{
+        activity::Activity,
+        json, labels, limits,
+        role::Role,
+        status,
+        text::{nearest, one_line},
+        time::Stamps,
+    },
 };
 
 const SCHEMA_URL: &str = "doorstep://event-type/schema";
@@ -101,17 +108,15 @@ fn innermost(error: &boon::ValidationError) -> Vec<String> {
     error.causes.iter().flat_map(innermost).take(MISFITS_SHOWN).collect()
 }
 
-/// Refuses a pattern that the channel did not have `before`, and that matches no entry and none of our own events.
-pub fn check_patterns(catalog: &[EventType], patterns: &[String], before: &[String]) -> Result<(), Fault> {
+/// Refuses a pattern that the channel did not have `before`, and that matches no entry. All but a customer may also
+/// name our own events.
+pub fn check_patterns(catalog: &[EventType], patterns: &[String], before: &[String], role: Role) -> Result<(), Fault> {
     let offered = Vec::from_iter(catalog.iter().filter(|entry| !entry.archived).map(|entry| entry.name.as_str()));
-    let known = Vec::from_iter(offered.iter().copied().chain(status::event_names()));
+    let known = Vec::from_iter(offered.iter().copied().chain(status::event_names().filter(|_| role > Role::Customer)));
     let is_unknown = |pattern: &String| !known.iter().any(|name| labels::is_like(pattern, Some(name)));
     let mut added = patterns.iter().enumerate().filter(|(_, pattern)| !offered.is_empty() && !before.contains(pattern));
     let Some((n, pattern)) = added.find(|(_, pattern)| is_unknown(pattern)) else { return Ok(()) };
-    let typed = pattern.to_lowercase();
-    let likeness = |name: &str| similar::TextDiff::from_chars(typed.as_str(), name.to_lowercase().as_str()).ratio();
-    let scored = offered.iter().map(|name| (likeness(name), name));
-    let nearest = scored.max_by(|a, b| a.0.total_cmp(&b.0)).map_or("", |(_, name)| name);
+    let nearest = nearest(pattern, offered.iter().copied()).unwrap_or_default();
     Err(Fault::new(
         format!("event_types[{n}]"),
         format!("`{pattern}` matches no event type; the nearest is `{nearest}`"),

@@ -134,6 +134,11 @@ pub fn check_uid(uid: &str) -> Result<(), String> {
     sound.then_some(()).ok_or_else(|| format!("must be 1 to {} letters, digits and _ - . :", limits::UID_BYTES))
 }
 
+/// Checks what may be either.
+pub fn check_name_or_uid(name: &str) -> Result<(), String> {
+    check_name(name).or_else(|why| check_uid(name).map_err(|_| why))
+}
+
 /// Reads a name, which YAML makes a number if it is all digits.
 pub(crate) fn name<'de, D: serde::Deserializer<'de>>(input: D) -> Result<String, D::Error> {
     as_name(Value::deserialize(input)?).map_err(serde::de::Error::custom)

@@ -17,6 +17,7 @@ pub mod outcome;
 pub mod policy;
 pub mod portal;
 pub mod record;
+pub mod role;
 pub mod rules;
 mod scan;
 mod schema;
@@ -43,16 +44,18 @@ pub(crate) use self::{
     outcome::{Answer, Outcome, Trouble},
     policy::RetryPolicy,
     record::{
-        ActivityRef, Address, Aim, Arrival, Attempt, Attempted, Change, Context, Duty, Effect, Event, Facts, Filing,
-        Lease, Record, Refusal, Replay, RuleRef, SLOT_WAIT, Slot, Spot, Standing, State, Terms, duty, transition,
+        ActivityRef, Address, Arrival, Ask, Attempt, Attempted, Change, Context, Destination, Duty, Effect, Event,
+        Facts, Filing, Lease, LinePosition, LineState, Record, Refusal, Replay, RuleRef, SLOT_WAIT, Schedule, Slot,
+        State, duty, transition,
     },
+    role::{Authority, Role},
     rules::Rule,
     scope::Scope,
     settings::Settings,
     status::{ChannelChange, News, Reason, Status},
     step::Step,
     subscription::Subscription,
-    tenant::{Tenant, TenantSettings, Unmatched},
+    tenant::{Tenant, Unmatched},
     text::one_line,
     time::{DAY, Span, Stamps, Time},
 };

@@ -120,6 +120,11 @@ impl PolicyKeys {
         self.schedule.clone().or(self.preset.map(|Preset::Standard| standard()))
     }
 
+    /// Whether it says how many attempts there are, or when.
+    pub fn sets_schedule(&self) -> bool {
+        self.attempts().is_some() || self.shapes_backoff()
+    }
+
     fn shapes_backoff(&self) -> bool {
         self.backoff.is_some() || self.base().is_some() || self.max_ms.is_some()
     }

@@ -13,7 +13,7 @@ pub struct Portal {
     pub color: Option<[u8; 3]>,
     /// The origins that may show it in a frame.
     pub frame_origins: Vec<String>,
-    /// How many webhook channels it lets a tenant have.
+    /// How many webhook channels a tenant may make for itself.
     pub max_endpoints: u32,
     /// The origin in its links, where that is not the one that the API is called at.
     pub public_url: Option<String>,
@@ -34,7 +34,7 @@ impl Portal {
             form: &str,
             parse: impl Fn(&str) -> Option<T>,
         ) -> Result<Option<T>> {
-            let wrong = |text: &str| Error::Invalid(format!("{name} must be {form}, not `{}`", one_line(text, 200)));
+            let wrong = |text: &str| Error::invalid(format!("{name} must be {form}, not `{}`", one_line(text, 200)));
             variable(name).map(|text| parse(&text).ok_or_else(|| wrong(&text))).transpose()
         }
         let origins = |text: &str| text.split([',', ' ']).filter(|one| !one.is_empty()).map(origin).collect();

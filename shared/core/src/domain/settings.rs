@@ -56,15 +56,13 @@ impl Settings {
             let number = text.parse().ok().filter(|number| range.contains(number));
             let wrong =
                 || format!("{name} must be a whole number from {} to {}, not `{text}`", range.start(), range.end());
-            number.map(Some).ok_or_else(|| Error::Invalid(wrong()))
+            number.map(Some).ok_or_else(|| Error::invalid(wrong()))
         };
         let span = |name, range, unit: Duration, default| whole(name, range).map(|n| n.map_or(default, |n| unit * n));
         let second = Duration::from_secs(1);
         Ok(Self {
             retry_policy: match variable(variables, "DOORSTEP_RETRY_POLICY") {
-                Some(json) => {
-                    policy(&json).map_err(|fault| Error::Invalid(format!("DOORSTEP_RETRY_POLICY: {fault}")))?
-                }
+                Some(json) => policy(&json).map_err(|fault| Error::at("DOORSTEP_RETRY_POLICY", format!("{fault}")))?,
                 None => self.retry_policy,
             },
             sent_retention: span("DOORSTEP_SENT_RETENTION_DAYS", 1..=3650, DAY, self.sent_retention)?,
@@ -77,7 +75,7 @@ impl Settings {
                 Some("true" | "1") => true,
                 Some("false" | "0") => false,
                 Some(word) => {
-                    return Err(Error::Invalid(format!("DOORSTEP_ANNOUNCE_SENT must be true or false, not `{word}`")));
+                    return Err(Error::invalid(format!("DOORSTEP_ANNOUNCE_SENT must be true or false, not `{word}`")));
                 }
             },
             max_delay: span("DOORSTEP_MAX_DELAY_SECONDS", 1..=900, second, self.max_delay)?,

@@ -17,9 +17,14 @@ pub struct Subscription {
     pub event_types: Vec<String>,
     /// If there are any, a message must have one of them.
     pub tags: Vec<String>,
+    /// It is a customer's, so it takes only types of the catalog, if there is one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    pub catalog_only: bool,
 }
 
 impl Subscription {
+    /// Routing also asks the catalog.
     pub fn takes(&self, labels: &Labels) -> bool {
         self.event_types.iter().any(|pattern| labels::is_like(pattern, labels.event_type.as_deref()))
             && (self.tags.is_empty() || labels.tags.iter().any(|tag| self.tags.contains(tag)))

@@ -1,4 +1,4 @@
-//! A tenant's own settings. A tenant needs none to exist.
+//! A tenant's own settings. A tenant that has set none is stored [bare](Tenant::is_bare).
 
 use std::collections::BTreeMap;
 
@@ -16,19 +16,10 @@ const NAME_BYTES: usize = 256;
 /// The user's own notes on a tenant or a channel.
 pub type Metadata = BTreeMap<String, String>;
 
-/// The two of a tenant's [settings](TenantSettings) that the simplest use needs.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a mapping with a tenant's id and events_channel")]
-pub struct Tenant {
-    #[serde(deserialize_with = "ids::name")]
-    pub id: String,
-    /// The tenant's own channel for status events.
-    pub events_channel: Option<String>,
-}
-
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "a mapping with a tenant's id and settings")]
-pub struct TenantSettings {
+#[schema(as = TenantSettings)]
+pub struct Tenant {
     #[serde(deserialize_with = "ids::name")]
     pub id: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -41,10 +32,10 @@ pub struct TenantSettings {
     pub unmatched: Option<Unmatched>,
     /// The tenant's own channel for status events.
     pub events_channel: Option<String>,
-    /// How many webhook channels the portal lets it have, in place of the deployment's limit.
+    /// How many webhook channels it may make for itself, in place of the deployment's limit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_endpoints: Option<u32>,
-    /// A second name, by which `/api/v1` finds it.
+    /// A second name, which works wherever the id does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uid: Option<String>,
     /// The portal makes its endpoints as `/api/v1` does.
@@ -68,9 +59,7 @@ impl Tenant {
     pub(crate) fn key(id: &str) -> String {
         format!("{id}/")
     }
-}
 
-impl TenantSettings {
     /// Those of a tenant that has set none.
     pub fn of(id: &str) -> Self {
         Self { id: id.into(), ..Self::default() }
@@ -82,6 +71,11 @@ impl TenantSettings {
         let name = tenant.name.iter().try_for_each(|name| check_label(name.trim(), NAME_BYTES));
         name.map_err(|why| Fault::new("name", why))?;
         check_notes(&tenant.metadata, tenant.uid.as_deref()).map(|()| tenant)
+    }
+
+    /// It only shows that the tenant exists.
+    pub fn is_bare(&self) -> bool {
+        *self == Self::of(&self.id)
     }
 
     pub fn as_written(&self) -> Self {

@@ -32,3 +32,10 @@ pub fn sqs_safe_json(json: &str) -> Cow<'_, str> {
 pub fn sqs_allows_id(id: &str) -> bool {
     (1..=128).contains(&id.len()) && id.bytes().all(|b| b.is_ascii_graphic())
 }
+
+/// The name that is most like a mistyped one.
+pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = typed.to_lowercase();
+    let likeness = |name: &str| similar::TextDiff::from_chars(typed.as_str(), name.to_lowercase().as_str()).ratio();
+    names.into_iter().map(|name| (likeness(name), name)).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+}

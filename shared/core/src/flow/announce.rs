@@ -3,7 +3,7 @@
 use super::{cache::Fresh, run::Run};
 use crate::{
     Error, Result,
-    domain::{Activity, ChannelKey, Message, ids, labels},
+    domain::{Activity, Attributes, Channel, ChannelKey, Message, When, ids, labels},
     store::{Event, Outgoing, Queue},
 };
 
@@ -18,17 +18,23 @@ pub async fn announce(run: &Run<'_>, event: &Event) -> Result<()> {
         && is_wanted(run, &ChannelKey::new(&event.tenant, &channel), event).await?
     {
         let group = ChannelKey::new(&event.tenant, &channel).group();
-        let activity = Activity::parse(&event.to_json()).map_err(Error::Invalid)?;
+        let activity = Activity::parse(&event.to_json()).map_err(Error::invalid)?;
         let message = Message::routed(Some(event.id.clone()), activity);
-        let body = Message { tenant: Some(event.tenant.clone()), channels: vec![channel], ..message }.to_body();
+        let body = Message { tenant: Some(event.tenant.clone()), channels: vec![channel], ..message }
+            .to_body(&Attributes::default(), &When::default());
         run.outbox.post(Queue::Intake, Outgoing { body, delay_seconds: 0, group }).await?;
     }
     published
 }
 
-/// An events channel with `event_types` gets only those.
+/// An events channel with `event_types` gets only those. Word of an internal channel goes only to another.
 async fn is_wanted(run: &Run<'_>, key: &ChannelKey, event: &Event) -> Result<bool> {
     let channel = run.cached.channel(key).await?;
+    if !channel.as_deref().is_some_and(Channel::is_internal)
+        && run.cached.internal(&event.tenant).await?.contains(&event.channel)
+    {
+        return Ok(false);
+    }
     let patterns = channel.as_ref().and_then(|channel| channel.event_types.as_ref());
     Ok(patterns.is_none_or(|patterns| patterns.iter().any(|pattern| labels::is_like(pattern, Some(event.kind)))))
 }

@@ -1,33 +1,28 @@
 //! Sending one of a channel's past events again, to that channel or to another. Doing so twice for one job sends it once.
 
-use super::{payload::Payload, run::Run, shell};
+use super::{action::Command, payload::Payload, routing, run::Run, shell};
 use crate::{
     Error, Result,
-    domain::{Address, Arrival, ChannelKey, DeliveryId, Event, Reason, Record, Refusal, State, Terms, Time},
+    domain::{Address, Arrival, ChannelKey, DeliveryId, Event, Record, Refusal, Schedule},
     store::index,
 };
 
 /// `Refusal::MovedOn` means that there is nothing to do for this one.
-pub async fn send(run: &Run<'_>, record: Record, to: &str, by: &str, began: Time) -> Result<Result<(), Refusal>> {
-    let (from, seen) = (record.address.key(), record.updated_at);
-    let unwanted = matches!(record.state(), State::Dead { reason: Reason::Cancelled | Reason::IdConflict, .. });
-    if unwanted || record.erased || record.terms.lapsed(run.now()).is_some() {
-        return Ok(Err(Refusal::MovedOn));
-    }
-    if from.channel == to {
-        let event = match record.state() {
-            _ if record.last_replay.as_ref().is_some_and(|replay| replay.at >= began) => {
-                return Ok(Err(Refusal::MovedOn));
-            }
-            State::Sent { .. } => Event::SendAgain { by, seen },
-            State::Dead { .. } => Event::Replay { by, seen },
-            _ => return Ok(Err(Refusal::MovedOn)),
-        };
+pub async fn send(run: &Run<'_>, record: Record, command: &Command, event: Event<'_>) -> Result<Result<(), Refusal>> {
+    let (from, by) = (record.address.key(), command.options.by.as_str());
+    let Some(to) = command.options.to.as_ref().filter(|to| **to != from.channel) else {
+        if command.has_replayed(&record) || matches!(event, Event::SendNow(_)) {
+            return Ok(Err(Refusal::MovedOn));
+        }
         return shell::apply(run, Some(record), event).await;
-    }
+    };
     let key = ChannelKey::new(from.tenant, to);
     let channel = run.cached.channel(&key).await?.ok_or_else(|| Error::Conflict(key.unknown()))?;
-    if channel.event_types.is_some() && !channel.subscription().is_some_and(|one| one.takes(&record.labels)) {
+    let takes = match channel.subscription() {
+        Some(one) => one.takes(&record.labels) && routing::is_offered(&run.cached, &one, &record.labels).await?,
+        None => channel.event_types.is_none(),
+    };
+    if !takes {
         return Ok(Err(Refusal::MovedOn));
     }
     if Payload::default().load(&*run.ports.activities, &record).await?.is_none() {
@@ -46,6 +41,6 @@ pub async fn send(run: &Run<'_>, record: Record, to: &str, by: &str, began: Time
         rule: record.rule.clone(),
         replayed_by: Some(by.into()),
     };
-    let terms = Terms { start: record.terms.start, ..Terms::default() };
-    Ok(shell::apply(run, None, Event::ArriveOn(&arrival, &terms)).await?.map_err(|_| Refusal::MovedOn))
+    let schedule = Schedule { position: None, ..record.schedule.clone() };
+    Ok(shell::apply(run, None, Event::Arrive(&arrival, &schedule)).await?.map_err(|_| Refusal::MovedOn))
 }

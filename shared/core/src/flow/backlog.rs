@@ -7,7 +7,7 @@ use futures_util::future::try_join_all;
 
 use super::{
     announce::announce,
-    gate::{Gate, News, Visit},
+    gate::{Gate, Visit},
     pace::Wave,
     ramp::{self, FullWave},
     run::Run,
@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     Result,
-    domain::{Carrier, ChannelKey, Event, Record, State, Time, Token, with_causes},
+    domain::{Carrier, ChannelKey, Event, News, Record, State, Time, Token, with_causes},
     store::{Count, Event as StatusEvent, Index, Listing, Ports, Summary, Wakes, concurrently, index},
 };
 

@@ -6,12 +6,12 @@ use std::time::Duration;
 use super::{
     gate::Gate,
     run::Run,
-    streak::{Failure, is_failure},
+    streak::{FailedRequest, is_failure},
     visits,
 };
 use crate::{
     Result,
-    domain::{Channel, Outcome, Time, Trouble, limits, one_line, policy::hold_retry_after},
+    domain::{Authority, Channel, Outcome, Time, Trouble, limits, one_line, policy::hold_retry_after},
     store::{Listing, Ports},
 };
 
@@ -24,7 +24,7 @@ pub async fn observe(
     run: &Run<'_>,
     channel: &Channel,
     outcome: &Outcome,
-    failures: Option<Vec<Failure>>,
+    failures: Option<Vec<FailedRequest>>,
     probe: bool,
     also: Option<impl Fn(&mut Gate) -> bool + Sync>,
 ) -> Result<()> {
@@ -56,7 +56,7 @@ pub async fn observe(
     let change = visits::change_gate(run, &key, |gate| {
         let mut changed = also.as_ref().is_some_and(|change| change(gate));
         changed |= held_back.is_some_and(|until| gate.hold_back(until));
-        changed |= gone && gate.pause(&format!("the endpoint asked for no more: {error}"), now);
+        changed |= gone && gate.pause(&format!("the endpoint asked for no more: {error}"), Authority::Customer, now);
         changed |= opens && gate.open(&why(0), now + breaker.probe_wait(0), now);
         changed
             | match (outcome, &mut gate.circuit) {
@@ -77,7 +77,7 @@ pub async fn observe(
 
 /// An instance of `retry` sees only deliveries that have failed before, so on a busy channel the few payloads that
 /// always fail look like an outage to it. The table knows better.
-pub(super) async fn others_succeed(ports: &Ports, channel: &Channel, failures: &[Failure]) -> Result<bool> {
+pub(super) async fn others_succeed(ports: &Ports, channel: &Channel, failures: &[FailedRequest]) -> Result<bool> {
     if failures.iter().all(|failure| failure.first_attempt) {
         return Ok(false);
     }

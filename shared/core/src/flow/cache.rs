@@ -1,7 +1,7 @@
 //! Channels, gates, rules and tenants as an instance last read them. Concurrent readers share one read.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{
         Arc, Mutex,
         atomic::{AtomicU64, Ordering},
@@ -9,11 +9,14 @@ use std::{
     time::Duration,
 };
 
-use super::{gate::Gate, rule_history::RuleSet};
+use super::{
+    gate::Gate,
+    rule_history::{self, RuleSet},
+};
 use crate::{
     Result,
-    domain::{Channel, ChannelKey, Record, Tenant, TenantSettings, Time},
-    store::{Documents, Ports, directory, index, lock, remembered},
+    domain::{Channel, ChannelKey, EventType, Record, Tenant, Time},
+    store::{Documents, Ports, aliases::Namespace, directory, index, lock, remembered, roster::Roster},
 };
 
 /// Even within one long batch, nothing is used for longer than this.
@@ -26,9 +29,15 @@ pub struct Caches {
     channels: Cache<Option<Arc<Channel>>>,
     gates: Cache<Arc<Gate>>,
     rules: Cache<Arc<RuleSet>>,
-    tenants: Cache<Option<Arc<TenantSettings>>>,
+    tenants: Cache<Option<Arc<Tenant>>>,
     listed: Cache<()>,
+    names: Cache<Option<String>>,
+    internal: Cache<Arc<BTreeSet<String>>>,
+    offers: Cache<Offer>,
 }
+
+/// Whether customers' subscriptions take an event type, and when the catalog last gained or lost one.
+pub type Offer = (bool, Option<Time>);
 
 type Slot<V> = Arc<tokio::sync::Mutex<Option<(u64, Time, V)>>>;
 
@@ -123,9 +132,36 @@ impl<'a> Cached<'a> {
         self.cached(&self.caches.rules, tenant, fresh, read).await
     }
 
-    pub async fn tenant(&self, id: &str, fresh: Fresh) -> Result<Option<Arc<TenantSettings>>> {
+    pub async fn tenant(&self, id: &str, fresh: Fresh) -> Result<Option<Arc<Tenant>>> {
         let read = |_| async { Ok(Documents::new(self.ports).read(&Tenant::key(id)).await?.map(Arc::new)) };
         self.cached(&self.caches.tenants, id, fresh, read).await
+    }
+
+    /// A name as an id, if it is one or a uid. A uid can pass to another, so it is read for each batch.
+    pub async fn resolve(&self, among: Namespace<'_>, name: &str) -> Result<Option<String>> {
+        let (key, read) = (among.key(name), |_| among.resolve(Documents::new(self.ports), name));
+        match self.cached(&self.caches.names, &key, Fresh::Enough, read).await? {
+            Some(id) if id == name => Ok(Some(id)),
+            _ => self.cached(&self.caches.names, &key, Fresh::ThisBatch, read).await,
+        }
+    }
+
+    pub async fn internal(&self, tenant: &str) -> Result<Arc<BTreeSet<String>>> {
+        let read = |_| async { Ok(Arc::new(Roster::read(Documents::new(self.ports), tenant).await?.internal)) };
+        self.cached(&self.caches.internal, tenant, Fresh::ThisBatch, read).await
+    }
+
+    /// It is read for each batch, as subscriptions are.
+    pub async fn offer(&self, event_type: Option<&str>) -> Result<Offer> {
+        let (documents, name) = (Documents::new(self.ports), event_type.unwrap_or_default());
+        let read = |_| async {
+            let listed = !name.is_empty() && documents.exists::<EventType>(name).await?;
+            Ok((
+                listed || !documents.any::<EventType>("").await?,
+                rule_history::last_change(documents, rule_history::CATALOG).await?,
+            ))
+        };
+        self.cached(&self.caches.offers, name, Fresh::ThisBatch, read).await
     }
 
     /// Makes sure that listings know of the record's partition, which format 1 left until it was filed.

@@ -48,11 +48,10 @@ pub async fn erase(run: &Run<'_>, record: Record, by: &str) -> Result<Result<Era
         };
         let old = found.expect("a record that is missing refuses every event");
         // Only the record leads to a request of an earlier release, so those go first.
-        for (at, bytes) in
-            old.history.iter().filter_map(|past| Some((past.at, past.aim.request_bytes?))).collect::<Vec<_>>()
-        {
-            erased.texts +=
-                u64::from(store.remove(&KeptRequest::key(&old.id, at), bytes, None).await? == Removal::Removed);
+        for past in &old.history {
+            let Some(bytes) = past.aim.request_bytes else { continue };
+            let removal = store.remove(&KeptRequest::key(&old.id, past.at), bytes, None).await?;
+            erased.texts += u64::from(removal == Removal::Removed);
         }
         let change = match shell::write(run, change, &Payload::default()).await? {
             Saved::Won(change) => change,

@@ -6,13 +6,19 @@ use super::{
     cache::Fresh,
     gate::Gate,
     run::Run,
-    streak::Failure,
+    streak::FailedRequest,
 };
 use crate::{
     Result,
-    domain::{Attempted, Channel, Outcome, Reason, Time, Trouble, limits, one_line},
-    store::{Filter, Listing, Ports, View},
+    domain::{
+        Attempt, Attempted, Authority, Channel, Outcome, Record, Status, Time, Trouble, limits, one_line,
+        record::NO_RESULT,
+    },
+    store::{Direction, Filter, Listing, Ports, View, concurrently, statuses::StatusSet},
 };
+
+/// How far a look for failures reads past deliveries that have had no attempt.
+const EXAMINED: usize = 100;
 
 /// An endpoint that says when to come back is only busy.
 pub fn counts(outcome: &Outcome) -> bool {
@@ -25,11 +31,11 @@ pub fn counts(outcome: &Outcome) -> bool {
 }
 
 /// What this instance has seen of the channel before an attempt's outcome.
-pub enum Seen {
+pub enum Seen<'a> {
     /// The run of failures that the outcome completes.
-    Run(Vec<Failure>),
-    /// Nothing. A quiet channel's requests may each meet a new instance.
-    Nothing,
+    Run(Vec<FailedRequest>),
+    /// Too few, but other instances may have seen the rest. This is the attempt's record, which no index shows yet.
+    Part(&'a Record),
     TooLittle,
 }
 
@@ -55,13 +61,18 @@ impl Turn {
             Turn::Recovered { began } => gate.recover(*began, now),
             Turn::Overdue { why, counted_from } => {
                 gate.failing.as_ref().is_some_and(|failing| failing.counted_from == *counted_from)
-                    && gate.pause(why, now)
+                    && gate.pause(why, Authority::Customer, now)
             }
         }
     }
 }
 
-pub async fn observe(run: &Run<'_>, channel: &Channel, attempted: &Attempted<'_>, seen: Seen) -> Result<Option<Turn>> {
+pub async fn observe(
+    run: &Run<'_>,
+    channel: &Channel,
+    attempted: &Attempted<'_>,
+    seen: Seen<'_>,
+) -> Result<Option<Turn>> {
     let (gate, outcome) = (run.cached.gate(&channel.key(), Fresh::Enough).await?, &attempted.answer.outcome);
     let (succeeded, failed) = (matches!(outcome, Outcome::Accepted { .. }), counts(outcome));
     let why = |what: &str| {
@@ -82,23 +93,41 @@ pub async fn observe(run: &Run<'_>, channel: &Channel, attempted: &Attempted<'_>
     })
 }
 
-async fn has_begun(ports: &Ports, channel: &Channel, outcome: &Outcome, seen: Seen) -> Result<bool> {
+async fn has_begun(ports: &Ports, channel: &Channel, outcome: &Outcome, seen: Seen<'_>) -> Result<bool> {
     match seen {
         _ if matches!(outcome, Outcome::Gone(_)) => Ok(true),
         Seen::Run(failures) => Ok(!others_succeed(ports, channel, &failures).await?),
-        Seen::Nothing if channel.tracking().lists_successes() => follows_dead_letters(ports, channel).await,
+        Seen::Part(own) if channel.tracking().lists_successes() => records_show_a_run(ports, channel, own).await,
         _ => Ok(false),
     }
 }
 
-/// Whether the channel's last deliveries have all ended as its endpoint's dead letters.
-async fn follows_dead_letters(ports: &Ports, channel: &Channel) -> Result<bool> {
-    let own = Filter { tenant: Some(channel.tenant.clone()), channel: Some(channel.id.clone()), ..Filter::default() };
-    let needed = (channel.circuit_breaker.failures as usize - 1).max(1);
-    let mut dead = Listing::open(ports, View::DeadLetters, &own, None).await?.collect(needed, needed).await?;
-    dead.retain(|dead| matches!(dead.reason, Some(Reason::Rejected | Reason::Exhausted)));
-    match dead.get(needed - 1).and_then(|oldest| oldest.failed_at) {
-        Some(since) => Ok(!has_sent_since(ports, channel, since).await?),
+/// Whether the channel's last requests have all failed, whichever instances made them.
+async fn records_show_a_run(ports: &Ports, channel: &Channel, own: &Record) -> Result<bool> {
+    let needed = channel.circuit_breaker.failures as usize;
+    let (tenant, status) =
+        (Some(channel.tenant.clone()), StatusSet::of(&[Status::Pending, Status::Paused, Status::Failed]));
+    let unsent = Filter { tenant, channel: Some(channel.id.clone()), status, ..Filter::default() };
+    let (id, listing) =
+        (own.id.clone(), Listing::open(ports, View::Deliveries, &unsent, Direction::NewestFirst, None).await?);
+    let others =
+        listing.only(move |other| other.attempts > 0 && other.id != id).collect(needed, needed + EXAMINED).await?;
+    if own.history.len() + others.iter().map(|other| other.attempts as usize).sum::<usize>() < needed {
+        return Ok(false);
+    }
+    let mut history = own.history.clone();
+    for other in concurrently(others.iter().map(|other| ports.deliveries.get(&other.id)).collect()).await {
+        history.extend(other?.into_iter().flat_map(|other| other.detail.history));
+    }
+    let failed = |attempt: &Attempt| {
+        attempt.error.as_ref().is_some_and(|error| error != NO_RESULT)
+            && (attempt.aim.to.is_some() || attempt.status_code.is_some())
+            && attempt.status_code != Some(429)
+    };
+    history.retain(failed);
+    history.sort_by_key(|attempt| std::cmp::Reverse(attempt.at));
+    match history.get(needed - 1) {
+        Some(first) => Ok(!has_sent_since(ports, channel, first.at).await?),
         None => Ok(false),
     }
 }

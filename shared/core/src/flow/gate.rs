@@ -8,9 +8,8 @@ use super::{
     pace::Pace,
     ramp::{self, FullWave},
 };
-pub use crate::domain::status::{ChannelChange as Change, News};
 use crate::{
-    domain::{Carrier, ChannelKey, Time, Token},
+    domain::{Authority, Carrier, ChannelChange as Change, ChannelKey, News, Time, Token},
     store::Document,
 };
 
@@ -45,6 +44,17 @@ pub struct Gate {
 pub struct Pause {
     pub since: Time,
     pub why: String,
+    #[serde(default)]
+    by: Option<Authority>,
+}
+
+impl Pause {
+    /// A pause that the endpoint brought on itself is its customer's. One that was stored with no owner tells by its words.
+    pub fn owner(&self) -> Authority {
+        let automatic =
+            ["the endpoint asked for no more", "failing since "].iter().any(|words| self.why.starts_with(words));
+        self.by.unwrap_or(if automatic { Authority::Customer } else { Authority::Operator })
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -83,6 +93,10 @@ pub struct Health {
     /// Since when no request has succeeded, once several in a row have failed. The state can still be `active`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failing_since: Option<Time>,
+    /// Only an operator can resume it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    pub paused_by_operator: bool,
 }
 
 impl Health {
@@ -131,15 +145,21 @@ impl Gate {
         self.pause.is_none() && (self.visit.is_none() || self.empty_visits > 0)
     }
 
-    pub fn pause(&mut self, why: &str, now: Time) -> bool {
-        if self.pause.is_some() {
-            return false;
-        }
-        self.pause = Some(Pause { since: now, why: why.into() });
-        self.tell(Change::Paused, why, now)
+    /// An operator's pause takes over another's.
+    pub fn pause(&mut self, why: &str, by: Authority, now: Time) -> bool {
+        let since = match &self.pause {
+            Some(old) if !by.is_operator() || old.owner().is_operator() => return false,
+            old => old.as_ref().map_or(now, |old| old.since),
+        };
+        self.pause.replace(Pause { since, why: why.into(), by: Some(by) }).is_some()
+            || self.tell(Change::Paused, why, now)
     }
 
-    /// An operator's word that the endpoint is ready, which also overrules the breaker and a `Retry-After`.
+    pub fn is_paused_by_operator(&self) -> bool {
+        self.pause.as_ref().is_some_and(|pause| pause.owner().is_operator())
+    }
+
+    /// Someone's word that the endpoint is ready, which also overrules the breaker and a `Retry-After`.
     pub fn resume(&mut self, why: &str, now: Time) -> bool {
         let resumed = self.pause.take().is_some() && self.tell(Change::Resumed, why, now);
         self.failing.iter_mut().filter(|_| resumed).for_each(|failing| failing.counted_from = now);
@@ -215,8 +235,14 @@ impl Gate {
 
     pub fn health(&self, now: Time) -> Health {
         let failing_since = self.failing.as_ref().map(|failing| failing.since);
-        let health =
-            |state, why: &str, since, until| Health { state, why: Some(why.into()), since, until, failing_since };
+        let health = |state, why: &str, since, until| Health {
+            state,
+            why: Some(why.into()),
+            since,
+            until,
+            failing_since,
+            paused_by_operator: self.is_paused_by_operator(),
+        };
         match (&self.pause, &self.circuit, self.not_before) {
             (Some(pause), ..) => health(ChannelState::Paused, &pause.why, Some(pause.since), None),
             (_, Some(open), _) => health(ChannelState::Open, &open.why, Some(open.since), self.opens_at(now)),

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Error, Result,
-    domain::{ChannelKey, DeliveryId, Record, Spot, Time, Token, ids},
-    store::{Ports, ports::Entry},
+    domain::{ChannelKey, DeliveryId, LinePosition, Record, Time, Token, ids},
+    store::{Ports, ports::Entry, ports::Slice},
 };
 
 /// Partitions of the configuration table, one for each first digit of a line's name.
@@ -56,22 +56,22 @@ impl Line {
     }
 
     pub fn of(record: &Record) -> Option<Self> {
-        record.terms.spot.as_ref().map(|spot| Self::new(&record.address.key(), &spot.key))
+        record.schedule.position.as_ref().map(|at| Self::new(&record.address.key(), &at.key))
     }
 
     /// A sequence number has up to 128 bits.
-    fn position(&self, spot: &Spot) -> String {
-        format!("{}/{:0>39}", self.0, spot.sequence)
+    fn position(&self, at: &LinePosition) -> String {
+        format!("{}/{:0>39}", self.0, at.sequence)
     }
 
     /// With the time, a delivery that is made again after a discard has an entry of its own.
     fn key_of(&self, record: &Record) -> Option<String> {
-        let spot = record.terms.spot.as_ref()?;
-        Some(format!("{}/{}/{}", self.position(spot), record.created_at.0, record.id))
+        let at = record.schedule.position.as_ref()?;
+        Some(format!("{}/{}/{}", self.position(at), record.created_at.0, record.id))
     }
 
     async fn first_entry(&self, ports: &Ports) -> Result<Option<Entry>> {
-        Ok(ports.catalog.page(&kind(&self.0), &self.0, 1).await?.pop().filter(|entry| entry.key.starts_with(&self.0)))
+        Ok(Slice::under(&self.0, None, false, 1).read(&*ports.config, &kind(&self.0)).await?.pop())
     }
 
     /// It changes nothing, so it may name a delivery that has just ended.
@@ -84,21 +84,21 @@ impl Line {
         Ok(self.first_entry(ports).await?.map(|entry| entry.key))
     }
 
-    pub fn comes_after(&self, start: &str, spot: &Spot) -> bool {
-        *start < *self.position(spot)
+    pub fn comes_after(&self, start: &str, at: &LinePosition) -> bool {
+        *start < *self.position(at)
     }
 
     pub async fn enter(&self, ports: &Ports, record: &Record) -> Result<()> {
-        let Some((key, spot)) = self.key_of(record).zip(record.terms.spot.as_ref()) else { return Ok(()) };
-        let (channel, order_key) = (record.address.key(), spot.key.clone());
+        let Some((key, at)) = self.key_of(record).zip(record.schedule.position.as_ref()) else { return Ok(()) };
+        let (channel, order_key) = (record.address.key(), at.key.clone());
         let member = Member { channel, order_key, id: record.id.clone(), since: record.created_at };
         let entry = Entry { key, json: serde_json::json!(member).to_string(), token: token(), expires_at: None };
-        ports.catalog.put(&kind(&self.0), &entry, None).await.map(drop)
+        ports.config.put(&kind(&self.0), &entry, None).await.map(drop)
     }
 
     pub async fn leave(&self, ports: &Ports, record: &Record) -> Result<()> {
         let Some(key) = self.key_of(record) else { return Ok(()) };
-        ports.catalog.delete(&kind(&self.0), &key, &token()).await.map(drop)
+        ports.config.delete(&kind(&self.0), &key, &token()).await.map(drop)
     }
 
     /// The delivery whose turn it is.
@@ -113,7 +113,7 @@ impl Line {
             if let Some(head) = record.filter(stands) {
                 return Ok(Some(head));
             }
-            ports.catalog.delete(&kind(&self.0), &entry.key, &entry.token).await?;
+            ports.config.delete(&kind(&self.0), &entry.key, &entry.token).await?;
         }
         Ok(None)
     }
@@ -130,7 +130,7 @@ pub async fn walk(
     let (digit, mut lines) = (format!("{partition:x}"), Vec::<Found>::new());
     let mut from = digit.clone();
     for _ in 0..pages {
-        let page = ports.catalog.page(&kind(&digit), &from, size).await?;
+        let page = Slice::starting_at(&from, size).read(&*ports.config, &kind(&digit)).await?;
         let found: Vec<_> = page.chunk_by(|a, b| a.key[..NAME_BYTES] == b.key[..NAME_BYTES]).collect();
         // A line that the page cuts is read again from its start, unless it fills the page.
         let cut = page.len() == size && found.len() > 1;

@@ -63,7 +63,7 @@ impl Payload {
         let mut kept_until = self.kept_until.lock().await;
         if *kept_until < Some(needed) {
             match self.text.get() {
-                Some(text) => store.keep_for(&key(record), text, until, &Origin::of(record)).await?,
+                Some(text) => store.keep(&key(record), text, until, Some(&Origin::of(record))).await?,
                 None if before.is_some() && store.extend(&key(record), bytes, until).await? => {}
                 None => return Ok(before),
             }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     Result,
-    domain::{Activity, Attributes, ChannelKey, Labels, Record, RuleRef, Step, rules},
+    domain::{Activity, Attributes, ChannelKey, Labels, Record, RuleRef, Step, Subscription, rules},
     store::concurrently,
 };
 
@@ -33,7 +33,7 @@ pub async fn route(
         set = cached.rules(tenant, Fresh::ThisBatch).await?;
     }
     loop {
-        let routing = rules::route_with(&set.rules, activity, attributes);
+        let routing = rules::route(&set.rules, activity, attributes);
         let mut shared = std::collections::BTreeMap::new();
         let by_rules = routing.targets.iter().map(|(channel, rule)| {
             let new = || Arc::new(RuleRef { id: rule.id.clone(), reshapes: !rule.transformations.is_empty() });
@@ -41,11 +41,12 @@ pub async fn route(
         });
         let mut targets: Vec<_> = by_rules.collect();
         if !set.subscriptions.is_empty() && !routing.stopped() {
-            let taking = set
-                .subscriptions
-                .iter()
-                .filter(|one| one.takes(labels) && !routing.targets.contains_key(&*one.channel));
-            let keys: Vec<_> = taking.map(|one| ChannelKey::new(tenant, &one.channel)).collect();
+            let mut keys = Vec::new();
+            for one in set.subscriptions.iter().filter(|one| !routing.targets.contains_key(&*one.channel)) {
+                if one.takes(labels) && is_offered(cached, one, labels).await? {
+                    keys.push(ChannelKey::new(tenant, &one.channel));
+                }
+            }
             // A subscription is stored just before its channel.
             for channel in Box::pin(concurrently(keys.iter().map(|key| cached.channel(key)).collect())).await {
                 targets.extend(channel?.map(|channel| (channel.id.clone(), None)));
@@ -65,6 +66,11 @@ pub async fn route(
         }
         set = fresh;
     }
+}
+
+/// Whether the catalog lets the subscription have such a message.
+pub async fn is_offered(cached: &Cached<'_>, subscription: &Subscription, labels: &Labels) -> Result<bool> {
+    Ok(!subscription.catalog_only || Box::pin(cached.offer(labels.event_type.as_deref())).await?.0)
 }
 
 /// The steps of the rule that routed this delivery, as they are now. The inner error says that the rule is gone though

@@ -26,6 +26,9 @@ const READ_AGAIN: Duration = Duration::from_secs(300);
 /// Longer than the queues can keep a message.
 const REMEMBERED: Duration = DAY.saturating_mul(60);
 
+/// The changes of the catalog are noted as those of a tenant with this name, which none can have.
+pub const CATALOG: &str = "#catalog";
+
 /// Under the tenant's name, the time of its last change. Under `tenant/hash`, a rule or a subscription as it was until
 /// that time.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -63,51 +66,50 @@ pub fn spans(sent_at: Time, changed_at: Time) -> bool {
 
 /// Stores a rule, or deletes it, once the change is in the history.
 pub async fn set(documents: Documents<'_>, tenant: &str, id: &str, wanted: Option<&Rule>) -> Result<()> {
-    let key = Rule::key(tenant, id);
-    for _ in 0..MOST_RACES {
-        let old: Option<Rule> = documents.read(&key).await?;
-        if old.as_ref() == wanted {
-            return Ok(());
-        }
-        let rerouted = |old: &&Rule| wanted.is_none_or(|new| (&new.when, &new.channels) != (&old.when, &old.channels));
-        let rule = old.as_ref().filter(rerouted).map(|old| Rule { transformations: Vec::new(), ..old.clone() });
-        note_change(documents, tenant, Replaced { rule, ..Replaced::default() }).await?;
-        let done = match wanted {
-            Some(new) => documents.update(&key, |stored| Ok((stored == old).then(|| new.clone()))).await?.is_some(),
-            None => documents.remove(&key, |stored| Some(stored) == old.as_ref()).await?,
-        };
-        if done {
-            return Ok(());
-        }
-    }
-    Err(busy::<Rule>(&key))
+    let rerouted = |old: &&Rule| wanted.is_none_or(|new| (&new.when, &new.channels) != (&old.when, &old.channels));
+    let change = |old: Option<&Rule>| {
+        let rule = old.filter(rerouted).map(|old| Rule { transformations: Vec::new(), ..old.clone() });
+        (wanted.cloned(), Replaced { rule, ..Replaced::default() })
+    };
+    replace(documents, tenant, &Rule::key(tenant, id), change).await
 }
 
 /// The same for a channel's subscription.
 pub async fn subscribe(documents: Documents<'_>, channel: &ChannelKey, wanted: Option<&Subscription>) -> Result<()> {
-    let key = channel.to_string();
+    let change = |old: Option<&Subscribed>| {
+        let (subscription, since) =
+            (old.map(|old| old.subscription.clone()), old.map_or(documents.now(), |old| old.since));
+        (
+            wanted.map(|new| Subscribed { subscription: new.clone(), since }),
+            Replaced { subscription, ..Replaced::default() },
+        )
+    };
+    replace(documents, &channel.tenant, &channel.to_string(), change).await
+}
+
+/// `change` answers the document's successor, and what the history is to keep of it.
+async fn replace<T: Document + Clone + PartialEq>(
+    documents: Documents<'_>,
+    tenant: &str,
+    key: &str,
+    change: impl Fn(Option<&T>) -> (Option<T>, Replaced),
+) -> Result<()> {
     for _ in 0..MOST_RACES {
-        let old: Option<Subscribed> = documents.read(&key).await?;
-        let subscription = old.as_ref().map(|old| old.subscription.clone());
-        if subscription.as_ref() == wanted {
+        let old: Option<T> = documents.read(key).await?;
+        let (wanted, former) = change(old.as_ref());
+        if old == wanted {
             return Ok(());
         }
-        note_change(documents, &channel.tenant, Replaced { subscription, ..Replaced::default() }).await?;
+        note_change(documents, tenant, former).await?;
         let done = match wanted {
-            Some(new) => {
-                let new = Subscribed {
-                    subscription: new.clone(),
-                    since: old.as_ref().map_or(documents.now(), |old| old.since),
-                };
-                documents.update(&key, |stored| Ok((stored == old).then(|| new.clone()))).await?.is_some()
-            }
-            None => documents.remove(&key, |stored| Some(stored) == old.as_ref()).await?,
+            Some(new) => documents.update(key, |stored| Ok((stored == old).then(|| new.clone()))).await?.is_some(),
+            None => documents.remove(key, |stored| Some(stored) == old.as_ref()).await?,
         };
         if done {
             return Ok(());
         }
     }
-    Err(busy::<Subscribed>(&key))
+    Err(busy::<T>(key))
 }
 
 /// `old` holds what is about to be replaced, if that could have led elsewhere than its successor.
@@ -122,6 +124,15 @@ async fn note_change(documents: Documents<'_>, tenant: &str, old: Replaced) -> R
         Ok(last.is_none_or(|last| last.at + ONE_NOTE < at).then(|| Replaced { at, ..Replaced::default() }))
     };
     documents.update(tenant, note).await.map(drop)
+}
+
+/// Before the catalog gains or loses a type, which changes what customers' subscriptions take.
+pub async fn note_catalog_change(documents: Documents<'_>) -> Result<()> {
+    note_change(documents, CATALOG, Replaced::default()).await
+}
+
+pub async fn last_change(documents: Documents<'_>, tenant: &str) -> Result<Option<Time>> {
+    Ok(documents.read(tenant).await?.map(|last: Replaced| last.at))
 }
 
 /// A tenant's rules and subscriptions as they were read.
@@ -152,11 +163,7 @@ impl RuleSet {
         if self.rules.len() + self.subscriptions.len() < MANY || self.read_at + READ_AGAIN < documents.now() {
             return Ok(false);
         }
-        Ok(!self.last_change(documents).await?.is_some_and(|at| spans(self.read_at, at)))
-    }
-
-    async fn last_change(&self, documents: Documents<'_>) -> Result<Option<Time>> {
-        Ok(documents.read(&self.tenant).await?.map(|last: Replaced| last.at))
+        Ok(!last_change(documents, &self.tenant).await?.is_some_and(|at| spans(self.read_at, at)))
     }
 
     /// Every channel that the message may have been routed to since it was sent. `None` if nothing has changed.
@@ -164,12 +171,13 @@ impl RuleSet {
         &self,
         documents: Documents<'_>,
         sent_at: Time,
+        catalog_changed_at: Option<Time>,
         activity: &Activity,
         attributes: &Attributes,
         labels: &Labels,
     ) -> Result<Option<Vec<String>>> {
-        let changed_at = self.changed_at.get_or_try_init(|| self.last_change(documents)).await?;
-        if !changed_at.is_some_and(|at| spans(sent_at, at)) {
+        let changed_at = self.changed_at.get_or_try_init(|| last_change(documents, &self.tenant)).await?;
+        if !catalog_changed_at.max(*changed_at).is_some_and(|at| spans(sent_at, at)) {
             return Ok(None);
         }
         let former = self.former.get_or_try_init(|| documents.read_in(Scope::Tenant(&self.tenant))).await?;

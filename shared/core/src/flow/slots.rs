@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Mutex, time::Duration};
 use crate::{
     Result,
     domain::{ChannelKey, Rate, Time},
-    store::{Catalog, lock, remembered},
+    store::{ConfigStore, lock, remembered},
 };
 
 /// How late a request may start and still count as in its slot.
@@ -19,7 +19,7 @@ impl Timelines {
     /// One write, however many slots.
     pub async fn reserve(
         &self,
-        catalog: &dyn Catalog,
+        config: &dyn ConfigStore,
         key: &ChannelKey,
         rate: Rate,
         count: usize,
@@ -29,7 +29,7 @@ impl Timelines {
         let (interval, count) = (rate.interval_us(), count as i64);
         let timeline = format!("{key}/{interval}");
         let busy = lock(&self.0).get(&timeline).is_some_and(|&end| end >= now.0 * 1000);
-        let start = catalog.reserve(&timeline, now.0 * 1000, interval * count, busy).await?;
+        let start = config.reserve(&timeline, now.0 * 1000, interval * count, busy).await?;
         *remembered(&mut lock(&self.0), timeline) = start + interval * count;
         Ok((0..count).map(move |n| Time((start + n * interval + 999) / 1000)))
     }

@@ -1,11 +1,16 @@
 //! Each channel's failures in a row. An instance counts them in its own memory, so a healthy channel costs nothing.
 
-use std::{collections::BTreeMap, sync::Mutex};
+use std::{collections::BTreeMap, sync::Mutex, time::Duration};
 
 use crate::{
     domain::{Channel, ChannelKey, Outcome, Time, Trouble},
     store::{lock, remembered},
 };
+
+/// A channel that has succeeded this lately is not failing.
+const LATELY: Duration = Duration::from_secs(2);
+/// In this long, an instance asks the table about a channel at most as often as a run has failures.
+const ASKING_PERIOD: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Streaks(Mutex<BTreeMap<ChannelKey, Streak>>);
@@ -16,18 +21,21 @@ pub struct Streaks(Mutex<BTreeMap<ChannelKey, Streak>>);
 struct Streak {
     started: u64,
     /// `None` while the request is under way.
-    requests: BTreeMap<u64, Option<Failure>>,
+    requests: BTreeMap<u64, Option<FailedRequest>>,
+    succeeded_at: Option<Time>,
+    /// Since when, and how often.
+    asked: (Time, u32),
 }
 
 #[derive(Clone, Copy)]
-pub struct Failure {
+pub struct FailedRequest {
     pub at: Time,
     pub first_attempt: bool,
 }
 
 impl Streak {
     /// Notes a failure, and answers the run that it completes.
-    fn fail(&mut self, place: u64, failure: Failure, needed: usize) -> Option<Vec<Failure>> {
+    fn fail(&mut self, place: u64, failure: FailedRequest, needed: usize) -> Option<Vec<FailedRequest>> {
         *self.requests.get_mut(&place)? = Some(failure);
         let before = self.requests.range(..place).rev().map_while(|(_, failure)| *failure);
         let run: Vec<_> = before.chain(self.requests.range(place..).map_while(|(_, failure)| *failure)).collect();
@@ -54,8 +62,8 @@ impl Streaks {
         channel: &Channel,
         place: u64,
         outcome: &Outcome,
-        failure: Option<Failure>,
-    ) -> Option<Vec<Failure>> {
+        failure: Option<FailedRequest>,
+    ) -> Option<Vec<FailedRequest>> {
         let mut streaks = lock(&self.0);
         let streak = streaks.get_mut(&channel.key())?;
         match (failure, outcome) {
@@ -66,9 +74,19 @@ impl Streaks {
         None
     }
 
-    /// Whether the request was this instance's first for the channel.
-    pub fn is_first(place: u64) -> bool {
-        place == 1
+    /// Whether this outcome is worth asking the table about the failures that other instances have seen.
+    pub fn should_ask(&self, channel: &Channel, outcome: &Outcome, now: Time) -> bool {
+        let mut streaks = lock(&self.0);
+        let streak = remembered(&mut streaks, channel.key());
+        if let Outcome::Accepted { .. } = outcome {
+            streak.succeeded_at = Some(now);
+        }
+        if streak.succeeded_at.is_some_and(|at| now < at + LATELY) {
+            return false;
+        }
+        let (since, times) = streak.asked;
+        streak.asked = if now < since + ASKING_PERIOD { (since, times + 1) } else { (now, 1) };
+        streak.asked.1 <= channel.circuit_breaker.failures
     }
 }
 

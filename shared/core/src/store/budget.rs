@@ -4,7 +4,7 @@ use super::{
     delivery::{Delivery, State},
     index::{KEY_NAME_BYTES, STRAYS},
 };
-use crate::domain::{Labels, Terms, one_line};
+use crate::domain::{Labels, Schedule, one_line};
 
 /// What a sent record of 1 KB has for names once its first attempt is in its history.
 const NAMES_ROOM: usize = 435;
@@ -26,7 +26,7 @@ const TENANT_KEY: usize = 20;
 const MARK_BYTES: usize = 5;
 
 /// Shortens a success's excerpt. Where the longest names meet, it shortens the destination, down to its mark, and then
-/// drops the event type, the trace, the terms and the rule's name.
+/// drops the event type, the trace, the schedule and the rule's name.
 /// Without its activity a sent record is never sent again, so it can do without.
 ///
 /// A write is billed by the larger of the two records, so a first claim's destination is shortened too.
@@ -37,9 +37,9 @@ pub fn fit_one_write_unit(sent: &mut Delivery) {
     let channel = sent.key.tenant.len() + sent.key.channel.len();
     let rule = sent.detail.rule.as_ref().map_or(0, |rule| rule.id.len() + 36);
     let trace = if sent.detail.attributes.is_empty() { 0 } else { TRACE };
-    let terms = Some(&sent.detail.terms).filter(|terms| !terms.is_empty());
-    let terms = terms.map_or(0, |terms| serde_json::json!({"terms": terms}).to_string().len() + ORDER_MARK);
-    let mut names = channel + channel.min(KEY_NAME_BYTES) + sent.message_id.len() + rule + trace + terms;
+    let schedule = Some(&sent.detail.schedule).filter(|schedule| !schedule.is_empty());
+    let schedule = schedule.map_or(0, |schedule| serde_json::json!({"terms": schedule}).to_string().len() + ORDER_MARK);
+    let mut names = channel + channel.min(KEY_NAME_BYTES) + sent.message_id.len() + rule + trace + schedule;
     let event_type = event_type_bytes(&sent.detail.labels);
     names += if sent.detail.shard > STRAYS { sent.key.tenant.len() + TENANT_KEY } else { 0 };
     let (room, keeps_activity) =
@@ -71,9 +71,9 @@ pub fn fit_one_write_unit(sent: &mut Delivery) {
     if sent.detail.activity.kept_until.is_none() && names > NAMES_ROOM {
         sent.detail.attributes.0.clear();
         if names - trace > NAMES_ROOM {
-            sent.detail.terms = Terms::default();
+            sent.detail.schedule = Schedule { asked: sent.detail.schedule.asked.take(), ..Schedule::default() };
         }
-        sent.detail.rule.take_if(|_| names - trace - terms > NAMES_ROOM);
+        sent.detail.rule.take_if(|_| names - trace - schedule > NAMES_ROOM);
     }
 }
 

@@ -4,12 +4,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::domain::{
-    Attributes, Carrier, ChannelKey, DeliveryId, Facts, Labels, Lease, Receipt, Record, Slot, Terms, Time, Token, ids,
-    record,
-};
-pub use crate::domain::{
-    record::{ActivityRef, Aim, Attempt, Filing, Replay, RuleRef, Stage},
-    status::{Reason, Status},
+    ActivityRef, Attempt, Attributes, Authority, Carrier, ChannelKey, DeliveryId, Destination, Facts, Filing, Labels,
+    Lease, Reason, Receipt, Record, Replay, RuleRef, Schedule, Slot, Status, Time, Token, ids, record, record::Stage,
 };
 
 #[derive(Debug, Clone, PartialEq)]
@@ -50,16 +46,18 @@ pub struct Detail {
     pub last_replay: Option<Replay>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<Attempt>,
-    #[serde(default, skip_serializing_if = "Aim::is_empty")]
-    pub aim: Aim,
-    #[serde(default, skip_serializing_if = "Terms::is_empty")]
-    pub terms: Terms,
+    #[serde(default, skip_serializing_if = "Destination::is_empty")]
+    pub aim: Destination,
+    #[serde(default, rename = "terms", skip_serializing_if = "Schedule::is_empty")]
+    pub schedule: Schedule,
     #[serde(default, skip_serializing_if = "Labels::is_empty")]
     pub labels: Labels,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tagged_until: Option<Time>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub erased: bool,
+    #[serde(default, skip_serializing_if = "Authority::is_operator")]
+    pub cancelled_by: Authority,
 }
 
 fn is_zero<N: Default + PartialEq>(number: &N) -> bool {
@@ -125,6 +123,13 @@ pub struct Summary {
     pub order_mark: Option<String>,
 }
 
+impl Summary {
+    /// A first attempt that waits for a rate limit looks the same.
+    pub fn looks_scheduled(&self, now: Time) -> bool {
+        self.attempts == 0 && self.next_attempt_at > Some(now)
+    }
+}
+
 impl Delivery {
     pub fn is_first_claim(&self) -> bool {
         matches!(self.state(), record::State::FirstClaim(_))
@@ -179,7 +184,7 @@ impl Delivery {
             updated_at: self.updated_at,
             failed_at,
             expires_at: self.expires_at,
-            order_mark: self.detail.terms.spot.as_ref().map(|spot| order_mark(&spot.key)),
+            order_mark: self.detail.schedule.position.as_ref().map(|position| order_mark(&position.key)),
         }
     }
 }
@@ -203,13 +208,13 @@ impl From<Delivery> for Record {
             expires_at, activity_start, detail,
         } = stored;
         let Detail {
-            carrier, activity, attributes, rule, shard, crashes, provider_id, last_replay, history, aim, terms,
-            labels, tagged_until, erased, state: _,
+            carrier, activity, attributes, rule, shard, crashes, provider_id, last_replay, history, aim, schedule,
+            labels, tagged_until, erased, cancelled_by, state: _,
         } = detail;
         let facts = Facts {
             id, message_id, address: key.into(), version, token, attempts, replays, last_error, created_at, updated_at,
             check_at, expires_at, activity_start, carrier, activity, rule, shard, crashes, provider_id, last_replay,
-            history, aim, attributes, terms, labels, tagged_until, erased,
+            history, aim, attributes, schedule, labels, tagged_until, erased, cancelled_by,
         };
         Record::restore(facts, state)
     }
@@ -235,11 +240,11 @@ impl From<&Record> for Delivery {
         let Facts {
             id, message_id, address, version, token, attempts, replays, last_error, created_at, updated_at, check_at,
             expires_at, activity_start, carrier, activity, rule, shard, crashes, provider_id, last_replay, history,
-            aim, attributes, terms, labels, tagged_until, erased,
+            aim, attributes, schedule, labels, tagged_until, erased, cancelled_by,
         } = Facts::clone(record);
         let detail = Detail {
-            state, carrier, activity, attributes, rule, shard, crashes, provider_id, last_replay, history, aim, terms,
-            labels, tagged_until, erased,
+            state, carrier, activity, attributes, rule, shard, crashes, provider_id, last_replay, history, aim, schedule,
+            labels, tagged_until, erased, cancelled_by,
         };
         Delivery {
             id, message_id, key: address.key(), version, token, attempts, replays, last_error, created_at, updated_at,

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::documents::{Document, Documents};
 use crate::{
     Result,
-    domain::{ChannelKey, DAY, Time, limits},
+    domain::{Channel, ChannelKey, DAY, Time, limits},
 };
 
 /// The channels that get partitions of their own unasked, and the pooled ones that a listing reads one by one.
@@ -109,6 +109,18 @@ pub async fn place(documents: Documents<'_>, channel: &ChannelKey, shards: u8, s
         documents.update(&format!("of/{channel}"), decide).await?;
     }
     Ok(Placed { pooled, apart: pooled && apart, known })
+}
+
+/// The tenants that have a channel of this id. `None` if they are many.
+pub async fn tenants_with(documents: Documents<'_>, channel: &str) -> Result<Option<Vec<String>>> {
+    let (among, mut tenants) = (Among { documents, tenant: None, channel: Some(channel) }, Vec::new());
+    let Some(pooled) = among.pooled().await?.few() else { return Ok(None) };
+    for key in among.own().await?.into_iter().map(|own| own.channel).chain(pooled) {
+        if !tenants.contains(&key.tenant) && documents.exists::<Channel>(&key.to_string()).await? {
+            tenants.push(key.tenant);
+        }
+    }
+    Ok(Some(tenants))
 }
 
 /// False if the group is full without it.

@@ -3,11 +3,10 @@
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::ports::{Catalog, Clock, Entry, Ports, Put, Slice};
-pub use crate::domain::tenant::Tenant;
+use super::ports::{Clock, ConfigStore, Entry, Ports, Put, Slice};
 use crate::{
     Error, Fault, Result,
-    domain::{Channel, EventType, Rule, Scope, TenantSettings, Time},
+    domain::{Channel, EventType, Rule, Scope, Tenant, Time},
 };
 
 /// How often a write may lose to other writers before it gives up.
@@ -31,10 +30,6 @@ impl Document for Rule {
 }
 
 impl Document for Tenant {
-    const KIND: &str = "tenant";
-}
-
-impl Document for TenantSettings {
     const KIND: &str = "tenant";
 }
 
@@ -74,13 +69,13 @@ fn without_unknown_keys<T: Document>(json: &str) -> Option<T> {
 
 #[derive(Clone, Copy)]
 pub struct Documents<'a> {
-    catalog: &'a dyn Catalog,
+    config: &'a dyn ConfigStore,
     clock: &'a (dyn Clock + 'static),
 }
 
 impl<'a> Documents<'a> {
     pub fn new(ports: &'a Ports) -> Self {
-        Self { catalog: &*ports.catalog, clock: &*ports.clock }
+        Self { config: &*ports.config, clock: &*ports.clock }
     }
 
     pub fn now(self) -> Time {
@@ -88,11 +83,20 @@ impl<'a> Documents<'a> {
     }
 
     pub async fn read<T: Document>(self, key: &str) -> Result<Option<T>> {
-        self.catalog.get(T::KIND, key).await?.as_ref().map(decode).transpose()
+        self.config.get(T::KIND, key).await?.as_ref().map(decode).transpose()
+    }
+
+    pub async fn exists<T: Document>(self, key: &str) -> Result<bool> {
+        Ok(self.config.get(T::KIND, key).await?.is_some())
+    }
+
+    /// Whether any key begins with `prefix`.
+    pub async fn any<T: Document>(self, prefix: &str) -> Result<bool> {
+        Ok(!Slice::under(prefix, None, false, 1).read(self.config, T::KIND).await?.is_empty())
     }
 
     pub async fn read_all<T: Document>(self, prefix: &str) -> Result<Vec<T>> {
-        self.catalog.list(T::KIND, prefix).await?.iter().map(decode).collect()
+        self.config.list(T::KIND, prefix).await?.iter().map(decode).collect()
     }
 
     /// Up to `limit` of those whose keys begin with `prefix`, in key order, from after the key `after`.
@@ -101,7 +105,7 @@ impl<'a> Documents<'a> {
     }
 
     pub async fn slice<T: Document>(self, slice: &Slice) -> Result<Vec<T>> {
-        slice.read(self.catalog, T::KIND).await?.iter().map(decode).collect()
+        slice.read(self.config, T::KIND).await?.iter().map(decode).collect()
     }
 
     /// For the kinds whose keys begin with `tenant/`.
@@ -116,12 +120,12 @@ impl<'a> Documents<'a> {
         key: &str,
         mut change: impl FnMut(Option<T>) -> Result<Option<T>> + Send,
     ) -> Result<Option<T>> {
-        let mut stored = self.catalog.get(T::KIND, key).await?;
+        let mut stored = self.config.get(T::KIND, key).await?;
         for _ in 0..MOST_RACES {
             let Some(next) = change(stored.as_ref().map(decode).transpose()?)? else { return Ok(None) };
             let json = serde_json::to_string(&next).expect("a document is plain data");
             let entry = Entry { key: key.into(), json, token: self.clock.token(), expires_at: next.expires_at() };
-            match self.catalog.put(T::KIND, &entry, stored.as_ref().map(|old| &old.token)).await? {
+            match self.config.put(T::KIND, &entry, stored.as_ref().map(|old| &old.token)).await? {
                 Put::Found(found) if found.as_ref().is_none_or(|found| found.token != entry.token) => stored = found,
                 _ => return Ok(Some(next)),
             }
@@ -132,11 +136,11 @@ impl<'a> Documents<'a> {
     /// Deletes the document if `unwanted` says so. True if it did.
     pub async fn remove<T: Document>(self, key: &str, unwanted: impl Fn(&T) -> bool + Send) -> Result<bool> {
         for _ in 0..MOST_RACES {
-            let Some(entry) = self.catalog.get(T::KIND, key).await? else { return Ok(false) };
+            let Some(entry) = self.config.get(T::KIND, key).await? else { return Ok(false) };
             if !unwanted(&decode(&entry)?) {
                 return Ok(false);
             }
-            if self.catalog.delete(T::KIND, key, &entry.token).await? {
+            if self.config.delete(T::KIND, key, &entry.token).await? {
                 return Ok(true);
             }
         }

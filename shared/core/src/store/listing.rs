@@ -19,11 +19,12 @@ use super::{
     misfiled::is_misfiled,
     partitions::{self, Reading},
     ports::Ports,
+    statuses::StatusSet,
     tags::Tagged,
 };
 use crate::{
     Error, Result,
-    domain::{ChannelKey, DeliveryId, Status, Time},
+    domain::{ChannelKey, DeliveryId, Record, Status, Time},
 };
 
 /// Entries held in memory across all partitions, roughly.
@@ -39,13 +40,13 @@ pub enum View {
     DeadLetters,
 }
 
-/// How a listing goes through what its filter matches. The default takes all of it, newest first.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Walk {
-    pub oldest_first: bool,
-    /// Only records with one of these, if there are any.
-    pub statuses: Vec<Status>,
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Direction {
+    NewestFirst,
+    OldestFirst,
 }
+
+type Test<T> = Box<dyn Fn(&T) -> bool + Send + Sync>;
 
 #[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct Page {
@@ -57,7 +58,8 @@ pub struct Page {
 pub struct Listing<'e> {
     ports: &'e Ports,
     filter: Filter,
-    statuses: Vec<Status>,
+    tests: Vec<Test<Summary>>,
+    record_tests: Vec<Test<Record>>,
     newest_first: bool,
     sources: Vec<Source>,
     /// The position of each source's next entry.
@@ -98,7 +100,7 @@ fn position_of(cursor: &str) -> Result<String> {
                 && id.parse::<DeliveryId>().is_ok_and(|parsed| parsed.0 == id)
         })
     };
-    position.filter(valid).ok_or_else(|| Error::Invalid("cursor: this is not one that a listing gave out".into()))
+    position.filter(valid).ok_or_else(|| Error::at("cursor", "this is not one that a listing gave out"))
 }
 
 /// The lowest and highest position that the filter's times allow.
@@ -118,35 +120,41 @@ fn past(mut query: IndexQuery, position: &str) -> Option<IndexQuery> {
 }
 
 impl<'e> Listing<'e> {
-    /// Newest first, from after `cursor`.
-    pub async fn open(ports: &'e Ports, view: View, filter: &Filter, cursor: Option<&str>) -> Result<Self> {
-        Self::walk(ports, view, filter, &Walk::default(), cursor).await
-    }
-
-    pub async fn walk(
+    /// From after `cursor`.
+    pub async fn open(
         ports: &'e Ports,
         view: View,
         filter: &Filter,
-        walk: &Walk,
+        direction: Direction,
         cursor: Option<&str>,
     ) -> Result<Self> {
-        let after = cursor.map(position_of).transpose()?;
+        let (after, newest_first) = (cursor.map(position_of).transpose()?, direction == Direction::NewestFirst);
         if let Some(tag) = &filter.tag {
-            let listing = Self::tagged(ports, view, filter, tag, !walk.oldest_first, after.as_deref()).await?;
-            return Ok(Self { statuses: walk.statuses.clone(), ..listing });
+            return Self::tagged(ports, view, filter, tag, newest_first, after.as_deref()).await;
         }
         let Reading { partitions, ids, own } = match view {
-            View::Deliveries => partitions::of_deliveries(Documents::new(ports), filter, &walk.statuses).await?,
+            View::Deliveries => partitions::of_deliveries(Documents::new(ports), filter).await?,
             View::DeadLetters => partitions::of_dead_letters(Documents::new(ports), filter).await?,
         };
-        let listing = Self::new(ports, partitions, filter.clone(), !walk.oldest_first, after.as_deref());
-        let mut listing = Self { own, statuses: walk.statuses.clone(), ..listing };
+        let mut listing = Self { own, ..Self::new(ports, partitions, filter.clone(), newest_first, after.as_deref()) };
         for found in concurrently(ids.iter().map(|id| ports.deliveries.get(id)).collect()).await {
             if let Some(record) = found?.filter(|record| !record.is_gone(ports.clock.now())) {
                 listing.add(record.summary(), after.as_deref());
             }
         }
         Ok(listing)
+    }
+
+    /// Leaves out what fails the test.
+    pub(crate) fn only(mut self, test: impl Fn(&Summary) -> bool + Send + Sync + 'static) -> Self {
+        self.tests.push(Box::new(test));
+        self
+    }
+
+    /// The same, at the price of reading each record.
+    pub(crate) fn only_records(mut self, test: impl Fn(&Record) -> bool + Send + Sync + 'static) -> Self {
+        self.record_tests.push(Box::new(test));
+        self
     }
 
     async fn tagged(
@@ -177,8 +185,8 @@ impl<'e> Listing<'e> {
     /// What a channel has sent, newest first, with or without a receipt.
     pub(crate) async fn sent(ports: &'e Ports, ChannelKey { tenant, channel }: ChannelKey) -> Result<Self> {
         let filter = Filter { tenant: Some(tenant), channel: Some(channel), ..Filter::default() };
-        let sent = Filter { status: Some(Status::Sent), ..filter.clone() };
-        Ok(Self { filter, ..Self::open(ports, View::Deliveries, &sent, None).await? })
+        let sent = Filter { status: StatusSet::of(&[Status::Sent]), ..filter.clone() };
+        Ok(Self { filter, ..Self::open(ports, View::Deliveries, &sent, Direction::NewestFirst, None).await? })
     }
 
     fn new(
@@ -199,7 +207,8 @@ impl<'e> Listing<'e> {
         Self {
             ports,
             filter,
-            statuses: Vec::new(),
+            tests: Vec::new(),
+            record_tests: Vec::new(),
             newest_first,
             sources,
             heads: BTreeSet::new(),
@@ -241,7 +250,8 @@ impl<'e> Listing<'e> {
     async fn wants(&self, summary: &Summary) -> Result<bool> {
         Ok(summary.expires_at.is_none_or(|at| at > self.ports.clock.now())
             && self.filter.admits(summary)
-            && (self.statuses.is_empty() || self.statuses.contains(&summary.status))
+            && self.filter.status.admits(summary, None, self.ports.clock.now()) != Some(false)
+            && self.tests.iter().all(|test| test(summary))
             && self.failed.as_ref().is_none_or(|times| summary.failed_at.is_some_and(|at| times.contains(&at)))
             && !(self.filter.tenant.is_some() && is_misfiled(self.ports, summary).await?))
     }
@@ -269,13 +279,19 @@ impl<'e> Listing<'e> {
         Ok(Some(summary.filter(|_| wanted && !repeat)))
     }
 
-    pub async fn next(&mut self) -> Result<Option<Summary>> {
-        while let Some(entry) = self.examine().await? {
-            if entry.is_some() {
-                return Ok(entry);
-            }
+    async fn wants_its_record(&self, listed: &Summary) -> Result<bool> {
+        let (status, now) = (&self.filter.status, self.ports.clock.now());
+        if self.record_tests.is_empty() && status.admits(listed, None, now).is_some() {
+            return Ok(true);
         }
-        Ok(None)
+        let record = self.ports.deliveries.get(&listed.id).await?.map(Record::from).filter(|it| !it.is_gone(now));
+        Ok(record.is_some_and(|it| {
+            status.admits(listed, Some(&it), now) == Some(true) && self.record_tests.iter().all(|test| test(&it))
+        }))
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Summary>> {
+        Ok(self.take(1).await?.pop())
     }
 
     /// The next `limit` matches, however far it has to read. Fewer means that there are no more.
@@ -291,12 +307,21 @@ impl<'e> Listing<'e> {
     /// Up to `limit` matches among the next `budget` entries.
     pub(crate) async fn collect(&mut self, limit: usize, mut budget: usize) -> Result<Vec<Summary>> {
         let mut items = Vec::new();
-        while items.len() < limit && budget > 0 {
-            let Some(entry) = self.examine().await? else { break };
-            items.extend(entry);
-            budget -= 1;
+        loop {
+            let mut found = Vec::new();
+            while items.len() + found.len() < limit && budget > 0 {
+                let Some(entry) = self.examine().await? else { break };
+                found.extend(entry);
+                budget -= 1;
+            }
+            if found.is_empty() {
+                return Ok(items);
+            }
+            let wanted = concurrently(found.iter().map(|listed| self.wants_its_record(listed)).collect()).await;
+            for (wanted, listed) in wanted.into_iter().zip(found) {
+                items.extend(wanted?.then_some(listed));
+            }
         }
-        Ok(items)
     }
 
     /// The cursor with which a listing of deliveries goes on after this one.

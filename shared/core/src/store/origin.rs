@@ -40,13 +40,15 @@ pub enum Subject {
 
 /// What an erasure takes: those of a tenant's messages that had arrived by `until`.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Target {
+pub struct ErasureTarget {
     pub tenant: String,
+    /// A message on a queue may name the tenant by this.
+    pub uid: Option<String>,
     pub subject: Subject,
     pub until: Time,
 }
 
-impl Target {
+impl ErasureTarget {
     /// Whether it takes the text under `key`. Earlier releases stored no origin.
     pub fn takes_text(&self, key: &str, origin: Option<&Origin>) -> bool {
         let (tenant, marks) = (self.tenant.as_str(), origin.map_or("", |origin| &origin.marks));
@@ -65,12 +67,12 @@ impl Target {
 
     /// Whether it takes a producer's message that a queue has under `queue_id`.
     pub fn takes_body(&self, queue_id: &str, body: &str) -> bool {
-        let (tenant, id) = match Intake::parse(body) {
-            Ok(Intake::Message(message)) => (message.tenant.or_else(|| Some(DEFAULT_TENANT.into())), message.id),
-            Ok(Intake::Receipt { .. }) => return false,
+        let (tenant, id) = match Intake::read(body) {
+            Ok((Intake::Message(message), ..)) => (message.tenant.or_else(|| Some(DEFAULT_TENANT.into())), message.id),
+            Ok((Intake::Receipt { .. }, ..)) => return false,
             Err(malformed) => (message::owner(body), malformed.id),
         };
-        tenant.as_ref() == Some(&self.tenant)
+        tenant.is_some_and(|name| name == self.tenant || Some(name) == self.uid)
             && match &self.subject {
                 Subject::Message(wanted) => id.as_deref().unwrap_or(queue_id) == wanted,
                 Subject::Tag(tag) => message::tags_in(body).contains(tag),

@@ -54,17 +54,16 @@ pub(super) async fn of_dead_letters(documents: Documents<'_>, filter: &Filter) -
     Ok(reading)
 }
 
-pub(super) async fn of_deliveries(documents: Documents<'_>, filter: &Filter, wanted: &[Status]) -> Result<Reading> {
+pub(super) async fn of_deliveries(documents: Documents<'_>, filter: &Filter) -> Result<Reading> {
     let among = among(documents, filter);
     let (own, group) = (among.own().await?, among.pooled().await?);
     let apart = among.tenant.filter(|_| group.apart);
     let few = if apart.and(among.channel).is_some() { Some(Vec::new()) } else { group.few() };
     let mut reading = Reading { own: own.len(), ..Reading::default() };
-    let statuses = match filter.status {
+    let statuses = match &filter.status.0[..] {
         _ if filter.message_id.is_some() || filter.reason.is_some() => vec![Status::Failed],
-        Some(status) => vec![status],
-        None if !wanted.is_empty() => wanted.into(),
-        None => vec![Status::Pending, Status::Paused, Status::Sent, Status::Failed],
+        [] => vec![Status::Pending, Status::Paused, Status::Sent, Status::Failed],
+        words => words.iter().flat_map(|word| word.listed_as()).collect(),
     };
     let pools: Vec<_> =
         few.as_ref().map_or((FIRST_POOL..STRAYS).collect(), |few| few.iter().map(index::pool).collect());

@@ -19,8 +19,8 @@ use crate::{
         event::Event,
         index::IndexQuery,
         metrics::Report,
-        origin::{Origin, Target},
-        request::Witness,
+        origin::{ErasureTarget, Origin},
+        request::RequestRecorder,
     },
 };
 
@@ -28,7 +28,7 @@ use crate::{
 pub struct Ports {
     pub deliveries: Arc<dyn Deliveries>,
     pub activities: Arc<dyn Activities>,
-    pub catalog: Arc<dyn Catalog>,
+    pub config: Arc<dyn ConfigStore>,
     pub queues: Arc<dyn Queues>,
     pub topic: Arc<dyn Topic>,
     pub destinations: Arc<dyn Destinations>,
@@ -58,40 +58,26 @@ pub trait Deliveries: Send + Sync {
     async fn due(&self, shard: u8, until: Time, limit: usize) -> Result<Vec<DeliveryId>>;
     /// The next records of the target's tenant and message, by a consistent read of the table itself. With a cursor if
     /// there may be more.
-    async fn scan(&self, _target: &Target, _cursor: Option<&str>) -> Result<(Vec<DeliveryId>, Option<String>)> {
-        Ok((Vec::new(), None))
-    }
+    async fn scan(&self, target: &ErasureTarget, cursor: Option<&str>) -> Result<(Vec<DeliveryId>, Option<String>)>;
 }
 
 #[async_trait]
 pub trait Activities: Send + Sync {
-    /// Stores the text until at least `until`. An expiry is never lowered.
-    async fn keep(&self, key: &str, text: &str, until: Time) -> Result<()>;
+    /// Stores the text until at least `until`. An expiry is never lowered. With an `origin` it also notes whose the
+    /// text is, or that several messages share it.
+    async fn keep(&self, key: &str, text: &str, until: Time, origin: Option<&Origin>) -> Result<()>;
     /// Raises the expiry of a stored text of that size. False if it is gone.
     async fn extend(&self, key: &str, bytes: usize, until: Time) -> Result<bool>;
     /// The text, if all of it is there.
     async fn get(&self, key: &str, bytes: usize) -> Result<Option<String>>;
-    /// What the engine calls to store a text. It also notes whose the text is, or that several messages share it.
-    async fn keep_for(&self, key: &str, text: &str, until: Time, _origin: &Origin) -> Result<()> {
-        self.keep(key, text, until).await
-    }
+
     /// Deletes the text. With an `origin`, only if no other message has stored it.
-    async fn remove(&self, _key: &str, _bytes: usize, _origin: Option<&Origin>) -> Result<Removal> {
-        Err(cannot_erase())
-    }
+    async fn remove(&self, key: &str, bytes: usize, origin: Option<&Origin>) -> Result<Removal>;
     /// A part of one pass over all texts, which deletes those that `target` takes. Answers how many that were, and
     /// where to go on from.
-    async fn purge(&self, _target: &Target, _cursor: Option<&str>) -> Result<(u64, Option<String>)> {
-        Err(cannot_erase())
-    }
+    async fn purge(&self, target: &ErasureTarget, cursor: Option<&str>) -> Result<(u64, Option<String>)>;
     /// Whether the end of such a pass also deletes every text that no record needs.
-    fn purges_unused(&self) -> bool {
-        false
-    }
-}
-
-fn cannot_erase() -> Error {
-    Error::Conflict("this store cannot erase".into())
+    fn purges_unused(&self) -> bool;
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -126,12 +112,17 @@ impl Slice {
         Self { low, high, descending, limit, seen: after.map(Into::into) }
     }
 
-    pub async fn read(&self, catalog: &dyn Catalog, kind: &str) -> Result<Vec<Entry>> {
+    /// The keys from `low` on, which is not empty.
+    pub fn starting_at(low: &str, limit: usize) -> Self {
+        Self { low: low.into(), ..Self::under("", None, false, limit) }
+    }
+
+    pub async fn read(&self, config: &dyn ConfigStore, kind: &str) -> Result<Vec<Entry>> {
         if self.low > self.high || self.limit == 0 {
             return Ok(Vec::new());
         }
         let limit = self.limit + usize::from(self.seen.is_some());
-        let mut entries = catalog.between(kind, (&self.low, &self.high), self.descending, limit).await?;
+        let mut entries = config.between(kind, (&self.low, &self.high), self.descending, limit).await?;
         entries.retain(|entry| Some(&entry.key) != self.seen.as_ref());
         entries.truncate(self.limit);
         Ok(entries)
@@ -149,29 +140,13 @@ pub struct Entry {
 
 /// The configuration table. All reads are consistent.
 #[async_trait]
-pub trait Catalog: Send + Sync {
+pub trait ConfigStore: Send + Sync {
     async fn get(&self, kind: &str, key: &str) -> Result<Option<Entry>>;
     /// In key order.
     async fn list(&self, kind: &str, prefix: &str) -> Result<Vec<Entry>>;
-    /// Up to `limit` entries in key order, from the key `from` on, which is not empty.
-    async fn page(&self, kind: &str, from: &str, limit: usize) -> Result<Vec<Entry>> {
-        Ok(self.list(kind, "").await?.into_iter().filter(|entry| *entry.key >= *from).take(limit).collect())
-    }
+
     /// Up to `limit` entries whose keys are within the bounds, which are included, in order and not empty.
-    async fn between(
-        &self,
-        kind: &str,
-        (low, high): (&str, &str),
-        descending: bool,
-        limit: usize,
-    ) -> Result<Vec<Entry>> {
-        let mut entries = self.list(kind, "").await?;
-        entries.retain(|entry| (low..=high).contains(&&*entry.key));
-        if descending {
-            entries.reverse();
-        }
-        Ok(entries.into_iter().take(limit).collect())
-    }
+    async fn between(&self, kind: &str, bounds: (&str, &str), descending: bool, limit: usize) -> Result<Vec<Entry>>;
     async fn put(&self, kind: &str, entry: &Entry, over: Option<&Token>) -> Result<Put<Entry>>;
     /// Deletes the entry if it has that token. True if no entry is left.
     async fn delete(&self, kind: &str, key: &str, token: &Token) -> Result<bool>;
@@ -179,13 +154,9 @@ pub trait Catalog: Send + Sync {
     /// answers where they start. `busy` is the caller's guess that it will be the latter; a right guess saves a write.
     async fn reserve(&self, key: &str, now: i64, span: i64, busy: bool) -> Result<i64>;
     /// The KMS key with which channels are sealed as they are written.
-    fn sealing_key(&self) -> Option<&str> {
-        None
-    }
+    fn sealing_key(&self) -> Option<&str>;
     /// The keys of the channels that are stored otherwise than they would be now.
-    async fn stale_channels(&self) -> Result<Vec<String>> {
-        Ok(Vec::new())
-    }
+    async fn stale_channels(&self) -> Result<Vec<String>>;
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema, strum::IntoStaticStr)]
@@ -296,48 +267,41 @@ pub struct Withdrawn {
     pub in_flight: bool,
 }
 
-const HELD_BACK: &str = "an earlier message with its order key was not queued";
+/// [`Queues::send_in_order`] where a send can fail in part: none holds two messages of a group.
+pub async fn send_in_rounds(queues: &dyn Queues, messages: &[Outgoing]) -> Vec<Result<()>> {
+    let held_back = "an earlier message with its order key was not queued";
+    let mut results = vec![Err(Error::machinery("send to the ordered queue", held_back)); messages.len()];
+    let mut groups = BTreeMap::<&str, VecDeque<usize>>::new();
+    messages.iter().enumerate().for_each(|(n, message)| groups.entry(&message.group).or_default().push_back(n));
+    while !groups.is_empty() {
+        let round: Vec<_> = groups.values_mut().filter_map(VecDeque::pop_front).collect();
+        let firsts: Vec<_> = round.iter().map(|&n| messages[n].clone()).collect();
+        for (n, result) in round.into_iter().zip(queues.send(Queue::Ordered, &firsts).await) {
+            if result.is_err() || groups[&*messages[n].group].is_empty() {
+                groups.remove(&*messages[n].group);
+            }
+            results[n] = result;
+        }
+    }
+    results
+}
 
 #[async_trait]
 pub trait Queues: Send + Sync {
     /// One result for each message, in order.
     async fn send(&self, queue: Queue, messages: &[Outgoing]) -> Vec<Result<()>>;
-    /// The same for the ordered queue. A send can fail in part, so none holds two messages of a group, and after a
-    /// failure the rest of that group is not sent.
-    async fn send_in_order(&self, messages: &[Outgoing]) -> Vec<Result<()>> {
-        let mut results = vec![Err(Error::machinery("send to the ordered queue", HELD_BACK)); messages.len()];
-        let mut groups = BTreeMap::<&str, VecDeque<usize>>::new();
-        messages.iter().enumerate().for_each(|(n, message)| groups.entry(&message.group).or_default().push_back(n));
-        while !groups.is_empty() {
-            let round: Vec<_> = groups.values_mut().filter_map(VecDeque::pop_front).collect();
-            let firsts: Vec<_> = round.iter().map(|&n| messages[n].clone()).collect();
-            for (n, result) in round.into_iter().zip(self.send(Queue::Ordered, &firsts).await) {
-                if result.is_err() || groups[&*messages[n].group].is_empty() {
-                    groups.remove(&*messages[n].group);
-                }
-                results[n] = result;
-            }
-        }
-        results
-    }
+    /// The same for the ordered queue. After a failure, the rest of that group is not sent.
+    async fn send_in_order(&self, messages: &[Outgoing]) -> Vec<Result<()>>;
     /// Up to ten messages, hidden from others for `hide`. Empty if none is ready.
-    async fn receive(&self, queue: Queue, hide: Duration) -> Result<Vec<Incoming>>;
-    /// The same, for a queue that has attributes.
-    async fn receive_with(&self, queue: Queue, hide: Duration) -> Result<(Vec<Incoming>, QueueAttributes)> {
-        Ok((self.receive(queue, hide).await?, QueueAttributes::new()))
-    }
+    async fn receive(&self, queue: Queue, hide: Duration) -> Result<(Vec<Incoming>, QueueAttributes)>;
     async fn delete(&self, queue: Queue, handle: &str) -> Result<()>;
     /// Makes a received message ready again at once.
     async fn reveal(&self, queue: Queue, handle: &str) -> Result<()>;
     async fn depth(&self, queue: Queue) -> Result<Depth>;
     /// Deletes the producers' messages that `target` takes. `None` from queues that cannot be searched.
-    async fn withdraw(&self, _target: &Target) -> Result<Option<Withdrawn>> {
-        Ok(None)
-    }
+    async fn withdraw(&self, target: &ErasureTarget) -> Result<Option<Withdrawn>>;
     /// What keeps messages from moving, as far as the queues can tell. It may take a few seconds.
-    async fn alerts(&self) -> Vec<Alert> {
-        Vec::new()
-    }
+    async fn alerts(&self) -> Vec<Alert>;
 }
 
 #[async_trait]
@@ -367,14 +331,14 @@ pub struct About {
     pub last_error: Option<String>,
     pub traceparent: Option<String>,
     /// An adapter tells it what it sends, with credentials masked.
-    pub witness: Witness,
+    pub witness: RequestRecorder,
 }
 
 impl From<&Record> for About {
     fn from(claimed: &Record) -> Self {
         let (message_id, last_error) = (Some(claimed.message_id.clone()), claimed.last_error.clone());
         let (attempt, traceparent) = (claimed.attempts, claimed.attributes.traceparent());
-        Self { message_id, attempt, last_error, traceparent, witness: Witness::default() }
+        Self { message_id, attempt, last_error, traceparent, witness: RequestRecorder::default() }
     }
 }
 
@@ -386,31 +350,17 @@ pub trait Destinations: Send + Sync {
     /// The channel's config with every credential masked.
     fn masked(&self, channel: &Channel) -> Map<String, Value>;
     /// Where the channel sends, in a short form that holds no credential.
-    fn destination(&self, _channel: &Channel) -> Option<String> {
-        None
-    }
+    fn destination(&self, channel: &Channel) -> Option<String>;
     /// The channel's `tracking`, or its adapter's default.
-    fn tracking(&self, channel: &Channel) -> Tracking {
-        channel.tracking()
-    }
+    fn tracking(&self, channel: &Channel) -> Tracking;
     /// What a receiver verifies with, if the channel's secret is a private key.
-    fn public_key(&self, _channel: &Channel) -> Option<String> {
-        None
-    }
+    fn public_key(&self, channel: &Channel) -> Option<String>;
     /// The channel with the values of the secrets that it names.
-    async fn resolve(&self, channel: Channel) -> Result<Channel> {
-        Ok(channel)
-    }
+    async fn resolve(&self, channel: Channel) -> Result<Channel>;
     /// How many requests this process can have under way.
-    fn request_limit(&self) -> usize {
-        400
-    }
+    fn request_limit(&self) -> usize;
     /// Ends within the request's timeout.
-    async fn send(&self, request: Request<'_>) -> Answer;
-    /// What the engine calls for an attempt.
-    async fn send_with(&self, request: Request<'_>, _about: &About) -> Answer {
-        self.send(request).await
-    }
+    async fn send(&self, request: Request<'_>, about: &About) -> Answer;
 }
 
 /// Time and chance.
@@ -421,9 +371,7 @@ pub trait Clock: Send + Sync {
     /// Secrets are made of these bytes, so outside a simulation they come from the operating system.
     fn fill_random(&self, bytes: &mut [u8]);
     /// This process's name, where others can tell by it whether the process still lives.
-    fn holder(&self) -> Option<&str> {
-        None
-    }
+    fn holder(&self) -> Option<&str>;
 }
 
 impl dyn Clock {

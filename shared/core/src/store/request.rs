@@ -25,9 +25,9 @@ pub struct SentRequest {
 
 /// Takes down the request that an adapter makes, if it is wanted. The default wants none.
 #[derive(Debug, Clone, Default)]
-pub struct Witness(Option<Arc<Mutex<Option<SentRequest>>>>);
+pub struct RequestRecorder(Option<Arc<Mutex<Option<SentRequest>>>>);
 
-impl Witness {
+impl RequestRecorder {
     pub fn watching() -> Self {
         Self(Some(Arc::default()))
     }
@@ -43,7 +43,7 @@ impl Witness {
     }
 }
 
-impl PartialEq for Witness {
+impl PartialEq for RequestRecorder {
     fn eq(&self, other: &Self) -> bool {
         self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
     }

@@ -37,8 +37,7 @@ impl Tagged {
             return Ok(vec![all]);
         }
         loop {
-            let page =
-                Slice::under(&all.prefix, after.as_deref(), false, LEAP).read(&*ports.catalog, &all.kind).await?;
+            let page = Slice::under(&all.prefix, after.as_deref(), false, LEAP).read(&*ports.config, &all.kind).await?;
             found.extend(page.iter().map(|entry| Self::new(tag, entry.key.split('/').nth(1))));
             found.dedup_by(|a, b| a.prefix == b.prefix);
             let Some(last) = found.last().filter(|_| page.len() == LEAP) else { return Ok(found) };
@@ -49,7 +48,7 @@ impl Tagged {
     /// The positions that `query` covers, each with its record if that still has the tag.
     pub(super) async fn page(&self, ports: &Ports, query: &IndexQuery) -> Result<Vec<(String, Option<Summary>)>> {
         let (low, high) = (format!("{}{}", self.prefix, query.low), format!("{}{}", self.prefix, query.high));
-        let entries = ports.catalog.between(&self.kind, (&low, &high), query.newest_first, query.limit).await?;
+        let entries = ports.config.between(&self.kind, (&low, &high), query.newest_first, query.limit).await?;
         let follow = async |entry: &Entry| {
             let position = entry.key[self.prefix.len()..].to_string();
             let id = DeliveryId(position.rsplit(' ').next().unwrap_or_default().into());
@@ -74,7 +73,7 @@ pub async fn keep(ports: &Ports, record: &Record, until: Time) -> Result<()> {
         let entry = Entry { key, json: "{}".into(), token: Token(until.to_string()), expires_at: Some(until) };
         let mut over = record.tagged_until.map(|before| Token(before.to_string()));
         for _ in 0..MOST_RACES {
-            match ports.catalog.put(&kind, &entry, over.as_ref()).await? {
+            match ports.config.put(&kind, &entry, over.as_ref()).await? {
                 Put::Found(found) if found.as_ref().is_none_or(|found| found.token < entry.token) => {
                     over = found.map(|found| found.token)
                 }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     Result,
-    domain::{Address, Aim, Channel, ChannelKey, Event, Rate, RetryPolicy, SLOT_WAIT, Slot},
+    domain::{Address, Channel, ChannelKey, Destination, Event, Rate, RetryPolicy, SLOT_WAIT, Slot},
     flow::{
         Fresh, Run,
         places::{Place, Window},
@@ -26,7 +26,7 @@ pub struct Route {
     pub channel: Arc<Channel>,
     pub key: ChannelKey,
     pub policy: RetryPolicy,
-    pub aim: Aim,
+    pub aim: Destination,
     pub window: Arc<Window>,
 }
 
@@ -46,7 +46,7 @@ pub async fn open_route(
     }
     let bytes = queue.iter().map(|queued| queued.source.bytes()).max().unwrap_or_default();
     let window = batch.instance.places.window(key, share, bytes);
-    let aim = Aim { to: batch.run.ports.destinations.destination(&channel), request_bytes: None };
+    let aim = Destination { to: batch.run.ports.destinations.destination(&channel), request_bytes: None };
     Ok(Some(Route { policy: batch.instance.policy(&channel), aim, channel, key: key.clone(), window }))
 }
 
@@ -60,7 +60,7 @@ async fn reserve_slots(batch: &Batch<'_>, key: &ChannelKey, rate: Rate, queue: &
     let (mut wanting, current) = (Vec::new(), Slot::Limit { interval_us: rate.interval_us() });
     for queued in queue {
         match (&queued.source.origin, queued.source.slot()) {
-            _ if queued.former || queued.put_off.is_some() || queued.source.terms.is_early(batch.run.now()) => {}
+            _ if queued.former || queued.put_off.is_some() || queued.source.schedule.is_early(batch.run.now()) => {}
             (Origin::Probe(_) | Origin::Intake { failure: Some(_), .. }, _) => {}
             (_, Some((at, slot))) if slot == current && !slots::missed(at, rate, batch.run.now()) => {
                 queued.slot = Some(at)
@@ -70,8 +70,8 @@ async fn reserve_slots(batch: &Batch<'_>, key: &ChannelKey, rate: Rate, queue: &
         }
     }
     if !wanting.is_empty() {
-        let (catalog, now) = (&*batch.run.ports.catalog, batch.run.now());
-        let slots = batch.instance.timelines.reserve(catalog, key, rate, wanting.len(), now).await?;
+        let (config, now) = (&*batch.run.ports.config, batch.run.now());
+        let slots = batch.instance.timelines.reserve(config, key, rate, wanting.len(), now).await?;
         wanting.into_iter().zip(slots).for_each(|(queued, slot)| queued.slot = Some(slot));
     }
     Ok(())

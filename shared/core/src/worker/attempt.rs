@@ -1,4 +1,4 @@
-//! One attempt: claim, transform, send, record.
+//! One attempt: claim, transform, send, record, and observe what that says of the channel.
 
 use std::time::Duration;
 
@@ -11,15 +11,16 @@ use super::{
 use crate::{
     Result,
     domain::{
-        Activity, Aim, Attempted, Event, Outcome, Reason, Record, State, Token, Tracking, transition, with_causes,
+        Activity, Answer, Attempted, Destination, Event, Outcome, Reason, Record, State, Time, Token, Tracking,
+        transition, with_causes,
     },
     flow::{
-        Failure, Saved, breaker,
+        FailedRequest, Saved, breaker,
         failing::{self, Seen},
         gate::Gate,
         places::Place,
         routing, rule_history,
-        streak::{Streaks, is_failure},
+        streak::is_failure,
     },
     store::{About, Count, KeptRequest, Request},
 };
@@ -31,9 +32,23 @@ const CLOCK_SKEW: Duration = Duration::from_secs(2);
 /// Under a rate limit, a claim that takes longer has missed its slot.
 const SLOWEST_CLAIM: Duration = Duration::from_secs(1);
 
+/// The right to make one attempt.
+struct Claim {
+    token: Token,
+    /// An untracked attempt's is not stored.
+    record: Record,
+    /// What keeps an untracked attempt's id in the table.
+    vacant: Option<Box<Record>>,
+}
+
+/// A request's places in its channel's two streaks.
+struct InStreaks {
+    breaker: Option<u64>,
+    alert: u64,
+}
+
 pub async fn attempt(batch: &Batch<'_>, task: &Task, route: &Route, _place: Place<'_>) -> Result<Saved> {
-    let (run, channel, timeout) = (&batch.run, &*route.channel, route.policy.timeout());
-    let mut admitted = run.now();
+    let (run, channel, mut admitted) = (&batch.run, &*route.channel, batch.run.now());
     let Some(text) = task.queued.source.payload.load(&*run.ports.activities, &task.record).await? else {
         let gone = Event::Fail { reason: Reason::Expired, why: Some("the activity is no longer stored") };
         return batch.write(task, &task.record, gone).await;
@@ -51,108 +66,141 @@ pub async fn attempt(batch: &Batch<'_>, task: &Task, route: &Route, _place: Plac
         admitted = run.now();
     }
 
-    let claim = &run.ports.clock.claim();
-    // Across a change of `tracking`, one copy of a message could claim while another leaves no record.
-    let source = &task.queued.source;
-    // So could two receives of an ordered one.
-    let retracked =
-        source.due_since.zip(channel.notes.retracked_at).is_some_and(|(sent, at)| rule_history::spans(sent, at))
-            || (source.redelivered && channel.tracking() == Tracking::Failures);
-    let lease = timeout + chain.time_limit() + LEASE_MARGIN;
-    let claiming = Event::Claim { claim, lease, listed: source.rerouted || retracked };
-    let aimed = &aimed(batch, &task.record, &route.aim)?;
-    let (first, mut reserved) = (task.record.token.is_none() && !retracked, None);
-    let claimed = match channel.tracking() {
-        Tracking::Failures if first => transition(Some(aimed), claiming, &run.context(None))?.record,
-        // A reservation, like a first claim, is in no index, so it relies on its message.
-        Tracking::Ids if first && !source.rerouted => match batch.write(task, &task.record, Event::Reserve).await? {
-            Saved::Won(change) => {
-                reserved = Some(Box::new(change.record));
-                transition(Some(aimed), claiming, &run.context(None))?.record
-            }
-            lost => return Ok(lost),
-        },
-        _ => match batch.write(task, aimed, claiming).await? {
-            Saved::Won(change) => change.record,
-            Saved::Lost(Some(record)) if holds(&record, claim) => record,
-            lost => return Ok(lost),
-        },
+    let claim = match claim(batch, task, route, route.policy.timeout() + chain.time_limit() + LEASE_MARGIN).await? {
+        Ok(claim) => claim,
+        Err(lost) => return Ok(lost),
     };
-
-    let started = run.now();
+    let (token, started) = (&claim.token.clone(), run.now());
     let transformed = match &rule_steps {
         Ok(_) => {
             let done = chain.run(Activity::trusted(text.clone()), &channel.into(), &*run.ports.clock).await;
-            report::chain(run, &claimed, done)
+            report::chain(run, &claim.record, done)
         }
         Err(gone) => Err(Outcome::Halted(gone.clone())),
     };
     drop(permit);
-
-    let now = run.now();
-    let time_left = batch.deadline.since(now + WRITE_TIME / 2);
-    let leased = claimed.lease().is_some_and(|lease| now + timeout + CLOCK_SKEW <= lease.until);
-    let late = channel.rate_limit.and(task.queued.slot).is_some() && started.since(admitted) > SLOWEST_CLAIM;
-    let lapsed = claimed.terms.lapsed(now).is_some();
-    let unwelcome = late || lapsed || (route.window.is_closed() && !task.queued.source.is_probe());
-    if transformed.is_ok() && (unwelcome || !leased || time_left < timeout.min(WRITE_TIME / 2)) {
-        // The message has expired, the endpoint is not ready, or the request could outlive the lease or the invocation.
+    if transformed.is_ok() && !may_start(batch, task, route, &claim.record, started.since(admitted)) {
         run.count(Count::Deferred);
-        return record(batch, task, claimed, reserved, claim, &route.aim, Event::GiveBack { claim }).await;
+        return record(batch, task, claim, &route.aim, Event::GiveBack { claim: token }).await;
     }
-    let in_streak = channel.circuit_breaker.enabled.then(|| batch.instance.streaks.join(channel));
-    let in_refusals = batch.instance.refusals.join(channel);
-    let (id, policy, timeout) = (&claimed.id, &route.policy, timeout.min(time_left));
-    let about = &About { witness: evidence::witness(channel.tracking()), ..About::from(&claimed) };
-    let answer = &match &transformed {
-        Ok(activity) => {
-            let request = Request { id, channel, activity, policy, timeout, now };
-            run.ports.destinations.send_with(request, about).await
-        }
-        Err(outcome) => outcome.clone().into(),
-    };
-    batch.instance.places.note(&route.key, &route.window, &answer.outcome);
 
+    let (streaks, about) = (
+        join_streaks(batch, route),
+        &About { witness: evidence::witness(channel.tracking()), ..About::from(&claim.record) },
+    );
+    let answer = &send(batch, route, &claim.record, &transformed, about).await;
     let chance = f64::from(u32::from_le_bytes(run.ports.clock.random())) / 2f64.powi(32);
-    let attempted = &Attempted { answer, policy, tracking: channel.tracking(), started, ended: run.now(), chance };
-    report::attempt(run, &claimed, attempted, task.queued.source.due_since);
-    let failure = Failure { at: attempted.ended, first_attempt: claimed.attempts == 1 };
-    let mut aim = if transformed.is_ok() { route.aim.clone() } else { Aim::default() };
+    let attempted =
+        &Attempted { answer, policy: &route.policy, tracking: channel.tracking(), started, ended: run.now(), chance };
+    report::attempt(run, &claim.record, attempted, task.queued.source.due_since);
+
+    let mut aim = if transformed.is_ok() { route.aim.clone() } else { Destination::default() };
     if let Some(request) = transformed.ok().and_then(|given| evidence::request(&about.witness, &given, attempted)) {
-        let kept = KeptRequest::encode(request, &text);
-        aim.request_bytes = Box::pin(evidence::keep(batch, &claimed, attempted, kept)).await;
+        aim.request_bytes =
+            Box::pin(evidence::keep(batch, &claim.record, attempted, KeptRequest::encode(request, &text))).await;
     }
-    let saved = record(batch, task, claimed, reserved, claim, &aim, Event::Answer { claim, attempted }).await;
-    let outcome = &answer.outcome;
-    let failures = in_streak.and_then(|place| {
-        batch.instance.streaks.leave(channel, place, outcome, is_failure(outcome).then_some(failure))
-    });
-    let seen =
-        match batch.instance.refusals.leave(channel, in_refusals, outcome, failing::counts(outcome).then_some(failure))
-        {
-            Some(refusals) => Seen::Run(refusals),
-            None if Streaks::is_first(in_refusals) => Seen::Nothing,
-            None => Seen::TooLittle,
-        };
-    let turn = Box::pin(failing::observe(run, channel, attempted, seen)).await;
-    let also = turn.as_ref().ok().and_then(Option::as_ref).map(|turn| |gate: &mut Gate| turn.apply(gate, run.now()));
-    let observed = breaker::observe(run, channel, outcome, failures, task.queued.source.is_probe(), also).await;
-    if let Err(error) = observed.and(turn) {
+    let saved = record(batch, task, claim, &aim, Event::Answer { claim: token, attempted }).await;
+    let written = if let Ok(Saved::Won(change)) = &saved { Some(&change.record) } else { None };
+    let failure = FailedRequest { at: attempted.ended, first_attempt: about.attempt == 1 };
+    if let Err(error) = observe(batch, task, route, streaks, attempted, failure, written).await {
         tracing::warn!(event = "gate.unchanged", channel = %route.key, error = with_causes(&error));
     }
     saved
 }
 
-/// It keeps trying until the deadline, because a result that is lost here means a repeated request.
-async fn record(
+/// Takes the lease in the way that the channel's `tracking` asks for. The inner error is the race that it lost.
+async fn claim(batch: &Batch<'_>, task: &Task, route: &Route, lease: Duration) -> Result<Result<Claim, Saved>> {
+    let (run, channel, source, token) =
+        (&batch.run, &route.channel, &task.queued.source, batch.run.ports.clock.claim());
+    // Across a change of `tracking`, one copy of a message could claim while another leaves no record.
+    // So could two receives of an ordered one. A scheduled one has left a record, which may be cancelled or moved.
+    let retracked =
+        source.due_since.zip(channel.notes.retracked_at).is_some_and(|(sent, at)| rule_history::spans(sent, at))
+            || ((source.redelivered || source.schedule.start.is_some()) && channel.tracking() == Tracking::Failures);
+    let claiming = Event::Claim { claim: &token, lease, listed: source.rerouted || retracked };
+    let (aimed, first) = (&aimed(batch, &task.record, &route.aim)?, task.record.token.is_none() && !retracked);
+    let unstored = || transition(Some(aimed), claiming, &run.context(None)).map(|change| change.record);
+    let (record, vacant) = match channel.tracking() {
+        Tracking::Failures if first => (unstored()?, None),
+        // A reservation, like a first claim, is in no index, so it relies on its message.
+        Tracking::Ids if first && !source.rerouted => match batch.write(task, &task.record, Event::Reserve).await? {
+            Saved::Won(change) => (unstored()?, Some(Box::new(change.record))),
+            lost => return Ok(Err(lost)),
+        },
+        _ => match batch.write(task, aimed, claiming).await? {
+            Saved::Won(change) => (change.record, None),
+            Saved::Lost(Some(record)) if holds(&record, &token) => (record, None),
+            lost => return Ok(Err(lost)),
+        },
+    };
+    Ok(Ok(Claim { token, record, vacant }))
+}
+
+/// Not if the message has expired, the endpoint is not ready, or the request could outlive the lease or the invocation.
+fn may_start(batch: &Batch<'_>, task: &Task, route: &Route, claimed: &Record, claim_took: Duration) -> bool {
+    let (now, timeout) = (batch.run.now(), route.policy.timeout());
+    let missed_its_slot = route.channel.rate_limit.and(task.queued.slot).is_some() && claim_took > SLOWEST_CLAIM;
+    !missed_its_slot
+        && claimed.schedule.lapsed(now).is_none()
+        && (!route.window.is_closed() || task.queued.source.is_probe())
+        && claimed.lease().is_some_and(|lease| now + timeout + CLOCK_SKEW <= lease.until)
+        && time_left(batch, now) >= timeout.min(WRITE_TIME / 2)
+}
+
+fn time_left(batch: &Batch<'_>, now: Time) -> Duration {
+    batch.deadline.since(now + WRITE_TIME / 2)
+}
+
+async fn send(
+    batch: &Batch<'_>,
+    route: &Route,
+    claimed: &Record,
+    transformed: &Result<Activity, Outcome>,
+    about: &About,
+) -> Answer {
+    let (id, channel, policy, now) = (&claimed.id, &*route.channel, &route.policy, batch.run.now());
+    let answer = match transformed {
+        Ok(activity) => {
+            let request =
+                Request { id, channel, activity, policy, timeout: policy.timeout().min(time_left(batch, now)), now };
+            batch.run.ports.destinations.send(request, about).await
+        }
+        Err(outcome) => outcome.clone().into(),
+    };
+    batch.instance.places.note(&route.key, &route.window, &answer.outcome);
+    answer
+}
+
+fn join_streaks(batch: &Batch<'_>, Route { channel, .. }: &Route) -> InStreaks {
+    let breaker = channel.circuit_breaker.enabled.then(|| batch.instance.streaks.join(channel));
+    InStreaks { breaker, alert: batch.instance.refusals.join(channel) }
+}
+
+/// Tells the breaker and the alert. `written` is the record with the attempt's result.
+async fn observe(
     batch: &Batch<'_>,
     task: &Task,
-    mut claimed: Record,
-    mut vacant: Option<Box<Record>>,
-    claim: &Token,
-    aim: &Aim,
-    end: Event<'_>,
-) -> Result<Saved> {
+    route: &Route,
+    places: InStreaks,
+    attempted: &Attempted<'_>,
+    failure: FailedRequest,
+    written: Option<&Record>,
+) -> Result<()> {
+    let (run, instance, channel, outcome) = (&batch.run, batch.instance, &*route.channel, &attempted.answer.outcome);
+    let failures = places
+        .breaker
+        .and_then(|place| instance.streaks.leave(channel, place, outcome, is_failure(outcome).then_some(failure)));
+    let refusals = instance.refusals.leave(channel, places.alert, outcome, failing::counts(outcome).then_some(failure));
+    let written = written.filter(|_| instance.refusals.should_ask(channel, outcome, run.now()));
+    let seen = refusals.map(Seen::Run).or(written.map(Seen::Part)).unwrap_or(Seen::TooLittle);
+    let turn = Box::pin(failing::observe(run, channel, attempted, seen)).await;
+    let also = turn.as_ref().ok().and_then(Option::as_ref).map(|turn| |gate: &mut Gate| turn.apply(gate, run.now()));
+    breaker::observe(run, channel, outcome, failures, task.queued.source.is_probe(), also).await.and(turn).map(drop)
+}
+
+/// It keeps trying until the deadline, because a result that is lost here means a repeated request.
+async fn record(batch: &Batch<'_>, task: &Task, claim: Claim, aim: &Destination, end: Event<'_>) -> Result<Saved> {
+    let (claim, mut claimed, mut vacant) = (&claim.token, claim.record, claim.vacant);
     if claimed.token.is_none() {
         let change = transition(Some(&claimed), end, &batch.run.context(None))?;
         // Under `tracking: failures` or `ids`, a first success leaves no record.
@@ -187,7 +235,7 @@ async fn record(
     }
 }
 
-fn aimed(batch: &Batch<'_>, record: &Record, aim: &Aim) -> Result<Record> {
+fn aimed(batch: &Batch<'_>, record: &Record, aim: &Destination) -> Result<Record> {
     Ok(transition(Some(record), Event::Aim(aim), &batch.run.context(None))?.record)
 }
 

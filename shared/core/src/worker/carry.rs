@@ -10,9 +10,9 @@ use super::{
 };
 use crate::{
     Error, Result,
-    domain::{Carrier, Change, Duty, Event, Reason, Record, State, duty, transition},
+    domain::{Carrier, Change, Duty, Event, Reason, Record, State, duty, ids, transition},
     flow::{Run, Saved, shell},
-    store::{Count, MOST_RACES},
+    store::{Count, MOST_RACES, repeats},
 };
 
 /// Gives the task back if it turns out that it must run apart.
@@ -39,8 +39,9 @@ pub async fn steps(batch: &Batch<'_>, task: &mut Task, route: Option<&Route>, ap
 /// Makes an attempt, or writes why there is none. True if the task has another step to take.
 async fn step(batch: &Batch<'_>, task: &mut Task, route: Option<&Route>) -> Result<bool> {
     let (run, record) = (&batch.run, &task.record);
-    let lapsed = record.terms.lapsed(run.now());
-    let early = record.terms.start.filter(|start| run.now() < *start).map(|until| Event::Snooze { until, slot: None });
+    let lapsed = record.schedule.lapsed(run.now());
+    let early =
+        record.schedule.start.filter(|start| run.now() < *start).map(|until| Event::Snooze { until, slot: None });
     let waits = early.or(task.queued.put_off.filter(|_| record.holds_its_key()));
     let saved = match (&task.failure, route, waits) {
         // A receipt has shown that the attempt which was cut short got through.
@@ -65,7 +66,7 @@ async fn step(batch: &Batch<'_>, task: &mut Task, route: Option<&Route>) -> Resu
             Err(put_off) => batch.write(task, record, put_off).await?,
         },
     };
-    if task.queued.source.terms.spot.is_some() {
+    if task.queued.source.schedule.position.is_some() {
         task.stored = match &saved {
             Saved::Won(change) => Some(change.record.clone().into()),
             Saved::Lost(found) => found.clone().map(Into::into),
@@ -94,23 +95,39 @@ async fn reconcile(run: &Run<'_>, task: &mut Task, found: Option<Record>) -> Res
             return Ok(false);
         }
     } else if let Some(arrival) = &mut task.arrival {
+        if let Some((left, queued_at)) = found.as_ref().zip(source.due_since)
+            && left.has_withdrawn(&arrival.0.activity, queued_at, at.now)
+        {
+            drop_duplicate(run, left);
+            return Ok(false);
+        }
         if own_reservation != Some(false)
             && let Ok(anew) = arrive(arrival, found.as_ref(), at)
         {
             task.record = anew;
             return Ok(true);
         }
-        if let Some(other) = found.as_ref().filter(|other| !other.activity.is_same_text(&arrival.0.activity)) {
+        if let Some(other) = &found {
+            let (schedule, labels, digest) = (&arrival.1, &arrival.0.labels, || source.payload.exact_digest());
+            let is_own = task.queued.is_carried_by(&other.carrier);
+            let conflict = match repeats::difference(other, schedule, labels, source.typed).filter(|_| !is_own) {
+                _ if !other.activity.is_same_json(&arrival.0.activity) => Some(("activity", digest())),
+                // Its id must differ from that of a third message with the same activity.
+                keys => keys.map(|keys| {
+                    (keys, ids::hash(&[&digest(), &schedule.fingerprint(labels.event_type.as_deref())], 16))
+                }),
+            };
+            if let Some((keys, mark)) = conflict {
+                let why = format!("the id was already used for a different {keys}, in {}", other.id);
+                arrival.0.id = arrival.0.id.beside(&mark);
+                (task.record, task.failure) = (created(arrival, at), Some((Reason::IdConflict, why)));
+                return Ok(true);
+            }
             // This message has other bytes, so it cannot carry the record on. The one that made the record does.
-            if other.activity.is_same_json(&arrival.0.activity) {
-                run.count(Count::Duplicate);
-                tracing::debug!(event = "duplicate", delivery_id = other.id.0);
+            if !other.activity.is_same_text(&arrival.0.activity) {
+                drop_duplicate(run, other);
                 return Ok(false);
             }
-            let why = format!("the id was already used for a different activity, in {}", other.id);
-            arrival.0.id = arrival.0.id.beside(&source.payload.exact_digest());
-            (task.record, task.failure) = (created(arrival, at), Some((Reason::IdConflict, why)));
-            return Ok(true);
         }
     }
     let Some(record) = found else { return Ok(false) };
@@ -144,9 +161,13 @@ pub async fn do_duty(
         Duty::ComeBack => Err(Error::Conflict("another attempt holds the lease".into())),
         Duty::HandOff => shell::hand_off_again(run, record, queue_lag).await.map(|()| None),
         Duty::None => {
-            run.count(Count::Duplicate);
-            tracing::debug!(event = "duplicate", delivery_id = record.id.0);
+            drop_duplicate(run, &record);
             Ok(None)
         }
     }
+}
+
+fn drop_duplicate(run: &Run<'_>, found: &Record) {
+    run.count(Count::Duplicate);
+    tracing::debug!(event = "duplicate", delivery_id = found.id.0);
 }

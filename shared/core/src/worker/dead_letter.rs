@@ -97,9 +97,10 @@ async fn file(run: &Run<'_>, record: Record, reason: Reason, from: Filing) -> Re
         }
         run.count(Count::DeadLettered);
         let ChannelKey { tenant, channel } = key;
-        if let Some(spot) = record.terms.spot.as_ref().filter(|_| record.holds_its_key()) {
+        if let Some(position) = record.schedule.position.as_ref().filter(|_| record.holds_its_key()) {
             run.count(Count::Blocked);
-            tracing::warn!(event = "keys.blocked", delivery_id = record.id.0, tenant, channel, order_key = spot.key);
+            let (delivery_id, order_key) = (&record.id.0, &position.key);
+            tracing::warn!(event = "keys.blocked", delivery_id, tenant, channel, order_key);
         }
         tracing::warn!(
             event = "deliveries.dead_lettered",

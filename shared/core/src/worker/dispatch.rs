@@ -80,7 +80,8 @@ fn merge_copies(batch: &Batch<'_>, mut queue: Vec<Queued>) -> Vec<Queued> {
     for mut queued in queue {
         let place = match &queued.source.origin {
             Origin::Intake { message_id, activity, id: None, .. } => {
-                *places.entry((message_id.clone(), activity.digest.clone())).or_insert(merged.len())
+                let asked = queued.source.schedule.fingerprint(queued.source.labels.event_type.as_deref());
+                *places.entry((message_id.clone(), activity.digest.clone(), asked)).or_insert(merged.len())
             }
             _ => merged.len(),
         };

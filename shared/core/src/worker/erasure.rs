@@ -7,15 +7,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Result,
-    domain::{DeliveryId, Record, Refusal, Time},
+    domain::{DeliveryId, Record, Refusal, Tenant, Time},
     flow::{
         Run,
         erase::{Erased, erase},
         shell,
     },
     store::{
-        Filter, Listing, View, concurrently,
-        origin::{Subject, Target},
+        Direction, Filter, Listing, View, concurrently,
+        origin::{ErasureTarget, Subject},
     },
 };
 
@@ -49,10 +49,10 @@ enum Stage {
     Texts,
 }
 
-fn target(filter: &Filter) -> Target {
+fn target(filter: &Filter) -> ErasureTarget {
     let subject = filter.message_id.clone().map(Subject::Message).or(filter.tag.clone().map(Subject::Tag));
     let (tenant, until) = (filter.tenant.clone().unwrap_or_default(), filter.until.unwrap_or_default());
-    Target { tenant, subject: subject.unwrap_or(Subject::All), until }
+    ErasureTarget { tenant, uid: None, subject: subject.unwrap_or(Subject::All), until }
 }
 
 /// Answers what this step has removed, and how to go on. `None` at the end.
@@ -65,7 +65,8 @@ pub async fn step(run: &Run<'_>, filter: &Filter, by: &str, progress: Progress) 
     match progress.stage {
         _ if now < progress.not_before => Ok((Erased::default(), Some(progress))),
         Stage::Queues => {
-            let withdrawn = run.ports.queues.withdraw(&target).await?;
+            let uid = run.documents.read::<Tenant>(&Tenant::key(&target.tenant)).await?.and_then(|tenant| tenant.uid);
+            let withdrawn = run.ports.queues.withdraw(&ErasureTarget { uid, ..target.clone() }).await?;
             // A message's own first attempts are found by their ids or their tags, once they have begun.
             let wait = match (withdrawn.map(|withdrawn| withdrawn.in_flight), &target.subject) {
                 (Some(false), _) => Duration::ZERO,
@@ -73,16 +74,11 @@ pub async fn step(run: &Run<'_>, filter: &Filter, by: &str, progress: Progress) 
                 _ => BETWEEN_PASSES,
             };
             let next = Progress { stage: Stage::Records { began: now }, settled_at: now + wait, ..progress };
-            Ok((
-                Erased { queued: withdrawn.map_or(0, |withdrawn| withdrawn.messages), ..Erased::default() },
-                Some(next),
-            ))
+            Ok((Erased { queued: withdrawn.unwrap_or_default().messages, ..Erased::default() }, Some(next)))
         }
         Stage::Records { began } => {
-            let page = Listing::open(run.ports, View::Deliveries, filter, progress.cursor.as_deref())
-                .await?
-                .page(PAGE)
-                .await?;
+            let (cursor, direction) = (progress.cursor.as_deref(), Direction::NewestFirst);
+            let page = Listing::open(run.ports, View::Deliveries, filter, direction, cursor).await?.page(PAGE).await?;
             let ids = Vec::from_iter(page.items.into_iter().map(|listed| listed.id));
             let (erased, under_way) = erase_all(run, &ids, &target, by).await?;
             let settled_at =
@@ -123,7 +119,7 @@ fn on_to_texts(run: &Run<'_>) -> Progress {
     Progress { stage: Stage::Texts, cursor: None, settled_at: run.now(), not_before: run.now() + wait }
 }
 
-fn takes(target: &Target, record: &Record) -> bool {
+fn takes(target: &ErasureTarget, record: &Record) -> bool {
     record.address.key().tenant == target.tenant
         && record.created_at <= target.until
         && match &target.subject {
@@ -134,7 +130,7 @@ fn takes(target: &Target, record: &Record) -> bool {
 }
 
 /// The flag says that one of them is being sent, and is left for the next pass.
-async fn erase_all(run: &Run<'_>, ids: &[DeliveryId], target: &Target, by: &str) -> Result<(Erased, bool)> {
+async fn erase_all(run: &Run<'_>, ids: &[DeliveryId], target: &ErasureTarget, by: &str) -> Result<(Erased, bool)> {
     let one = async |id: &DeliveryId| match shell::read(run.ports, id).await?.filter(|record| takes(target, record)) {
         Some(record) => Box::pin(erase(run, record, by)).await,
         None => Ok(Err(Refusal::Missing)),

@@ -5,19 +5,19 @@ use std::time::Duration;
 use super::batch::Batch;
 use crate::{
     domain::{Activity, Attempted, DAY, Outcome, Record, Tracking, Trouble, with_causes},
-    store::{KeptRequest, SentRequest, Witness, origin::Origin},
+    store::{KeptRequest, RequestRecorder, SentRequest, origin::Origin},
 };
 
 /// The attempt's result waits for this, and must not be lost to it.
 const TRIES: u32 = 3;
 const BETWEEN_TRIES: Duration = Duration::from_millis(100);
 
-pub fn witness(tracking: Tracking) -> Witness {
-    if tracking == Tracking::Full { Witness::watching() } else { Witness::default() }
+pub fn witness(tracking: Tracking) -> RequestRecorder {
+    if tracking == Tracking::Full { RequestRecorder::watching() } else { RequestRecorder::default() }
 }
 
 /// The request that was made, if it is to be kept. Of an adapter that does not say, it is what the adapter was given.
-pub fn request(witness: &Witness, given: &Activity, attempted: &Attempted) -> Option<SentRequest> {
+pub fn request(witness: &RequestRecorder, given: &Activity, attempted: &Attempted) -> Option<SentRequest> {
     let answer = attempted.answer;
     let answered = answer.status.is_some() || matches!(answer.outcome, Outcome::Accepted { .. });
     let started = !matches!(answer.outcome, Outcome::Unavailable { trouble: Trouble::Local, .. });
@@ -34,7 +34,7 @@ pub async fn keep(batch: &Batch<'_>, record: &Record, attempted: &Attempted<'_>,
     };
     let key = KeptRequest::key(&record.id, attempted.started);
     for _ in 0..TRIES {
-        match run.ports.activities.keep_for(&key, &text, attempted.ended + kept_for, &Origin::of(record)).await {
+        match run.ports.activities.keep(&key, &text, attempted.ended + kept_for, Some(&Origin::of(record))).await {
             Ok(()) => return Some(text.len()),
             Err(error) => {
                 tracing::warn!(event = "request.not_kept", delivery_id = record.id.0, error = with_causes(&error))

@@ -16,11 +16,11 @@ use super::{
     batch::Batch,
     carry::steps,
     plan::plan,
-    task::{Failure, Queued, Task},
+    task::{DeadOnArrival, Queued, Task},
 };
 use crate::{
     Result,
-    domain::{Address, Event, Standing},
+    domain::{Address, Event, LineState},
     flow::{Line, shell},
     store::{Incoming, QueueAttributes, concurrently, lock, ports::Sequenced},
 };
@@ -52,7 +52,7 @@ pub async fn deliver<'a>(
     messages: &[Incoming],
     sequenced: &'a [Sequenced],
     attributes: &QueueAttributes,
-    failure: Option<Failure>,
+    failure: Option<DeadOnArrival>,
 ) -> Vec<String> {
     let in_order = InOrder { batch, sequenced, failed: Mutex::default(), some_are_done: false.into() };
     let (returned, mut stopped) =
@@ -65,7 +65,7 @@ pub async fn deliver<'a>(
 }
 
 impl InOrder<'_> {
-    async fn run(&self, messages: &[Incoming], attributes: &QueueAttributes, failure: Option<Failure>) {
+    async fn run(&self, messages: &[Incoming], attributes: &QueueAttributes, failure: Option<DeadOnArrival>) {
         let plans = messages.iter().zip(self.sequenced).enumerate().map(|(n, (message, sequenced))| {
             plan(&self.batch.run, n, message, attributes.get(&message.id), Some(sequenced), failure.clone())
         });
@@ -74,7 +74,7 @@ impl InOrder<'_> {
             let planned = planned.map(|planned| {
                 for (address, queued) in planned {
                     self.batch.add_work(n);
-                    let key = queued.source.terms.spot.as_ref().map(|spot| spot.key.clone());
+                    let key = queued.source.schedule.position.as_ref().map(|position| position.key.clone());
                     keys.entry((address, key)).or_default().push(queued);
                 }
             });
@@ -113,14 +113,14 @@ impl InOrder<'_> {
 
     async fn take_turn(&self, address: &Address, share: usize, mut queued: Queued, ahead: &mut Ahead) -> Result<()> {
         let (batch, run, source) = (self.batch, &self.batch.run, queued.source.clone());
-        let line = source.terms.spot.as_ref().map(|spot| Line::new(&address.key(), &spot.key));
+        let line = source.schedule.position.as_ref().map(|position| Line::new(&address.key(), &position.key));
         let mut behind = ahead.own;
-        if let Some((line, spot)) = line.as_ref().zip(source.terms.spot.as_ref()) {
+        if let Some((line, position)) = line.as_ref().zip(source.schedule.position.as_ref()) {
             if ahead.start.is_none() {
                 let _turn = batch.turns.acquire().await;
                 ahead.start = Some(line.start(run.ports).await?);
             }
-            behind |= ahead.start.iter().flatten().any(|start| line.comes_after(start, spot));
+            behind |= ahead.start.iter().flatten().any(|start| line.comes_after(start, position));
         }
         let slow = self.some_are_done.load(Relaxed) && run.now() > batch.started + PATIENCE;
         queued.put_off = match behind {
@@ -142,7 +142,9 @@ impl InOrder<'_> {
         let waiting =
             task.stored.take().filter(|it| it.holds_its_key() && Line::of(it) == line && !it.is_gone(run.now()));
         // One that has not had to wait is under way for another message with its id, which answers for it.
-        let Some(record) = waiting.filter(|it| it.terms.standing() == Some(Standing::Placed)) else { return Ok(()) };
+        let Some(record) = waiting.filter(|it| it.schedule.line_state() == Some(LineState::Placed)) else {
+            return Ok(());
+        };
         // Until the line has it, only its message keeps the rest of the key back.
         ahead.own = true;
         let _turn = batch.turns.acquire().await;

@@ -1,4 +1,4 @@
-//! A bulk remedy that outlives the request that began it. `retry` does a page for each of its tickets.
+//! A bulk action that outlives the request that began it. `retry` does a page for each of its tickets.
 
 use std::time::Duration;
 
@@ -8,8 +8,8 @@ use super::erasure::{self, Progress};
 use crate::{
     Error, Result,
     domain::{Carrier, DAY, Time, ids, one_line},
-    flow::{Bulk, Instance, Remedy, Run, Tally, erase::Erased},
-    store::{Document, Filter, MOST_RACES, Wakes, documents::busy},
+    flow::{Action, Bulk, Command, Instance, Run, Tally, erase::Erased},
+    store::{Direction, Document, Filter, MOST_RACES, Wakes, documents::busy},
 };
 
 const PAGE: usize = 500;
@@ -19,7 +19,8 @@ const WAIT: Duration = Duration::from_secs(3);
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     pub id: String,
-    pub remedy: Remedy,
+    #[serde(rename = "remedy")]
+    pub command: Command,
     pub filter: Filter,
     /// At most this many a second.
     pub rate: Option<u32>,
@@ -46,12 +47,16 @@ pub struct Job {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     carrier: Option<Carrier>,
     cursor: Option<String>,
+    /// A job that was stored without it has begun at the newest, and goes on that way.
+    #[serde(default)]
+    oldest_first: bool,
 }
 
 impl Job {
-    /// `replay`, `discard`, `cancel`, `send-now`, `erase` or `backfill`.
-    pub fn action(&self) -> &'static str {
-        self.remedy.name()
+    pub async fn bulk<'a>(&self, instance: &'a Instance) -> Result<Bulk<'a>> {
+        let oldest_first = self.oldest_first || self.command.action == Action::Backfill;
+        let direction = if oldest_first { Direction::OldestFirst } else { Direction::NewestFirst };
+        Bulk::new(instance, self.command.clone(), self.filter.clone(), direction, self.cursor.as_deref()).await
     }
 
     /// `running`, `waiting`, `cancelled` or `finished`.
@@ -71,9 +76,18 @@ impl Job {
 
     /// What it does, and to which dead letters, whatever their times.
     fn task(&self) -> String {
-        let filter = Filter { since: None, until: None, status: None, ..self.filter.clone() };
-        let to = if let Remedy::Backfill { to, .. } = &self.remedy { to.as_str() } else { "" };
-        format!("{}{to} {}", self.action(), serde_json::json!(filter))
+        let filter = Filter { since: None, until: None, status: Default::default(), ..self.filter.clone() };
+        let (name, to) = (self.command.action.row().name, self.command.options.to.as_deref().unwrap_or_default());
+        format!("{name}{to} {}", serde_json::json!(filter))
+    }
+
+    /// Whether it does all that the other would.
+    fn covers(&self, other: &Job) -> bool {
+        let kind = |job: &Job| {
+            let options = &job.command.options;
+            (options.authority, options.scheduled, options.hidden.clone(), job.filter.status.clone())
+        };
+        self.filter.since <= other.filter.since && other.filter.until <= self.filter.until && kind(self) == kind(other)
     }
 
     fn overlaps(&self, other: &Job) -> bool {
@@ -84,12 +98,11 @@ impl Job {
 
 /// What a job is to do. The fields are those of [`Job`].
 #[derive(Debug, Clone)]
-pub struct Order {
-    pub remedy: Remedy,
+pub struct JobRequest {
+    pub command: Command,
     pub filter: Filter,
     pub rate: Option<u32>,
     pub expected: Option<u64>,
-    pub started_by: Option<String>,
     pub attended: bool,
 }
 
@@ -101,36 +114,27 @@ impl Document for Job {
     }
 }
 
-pub async fn start(
-    run: &Run<'_>,
-    remedy: Remedy,
-    filter: &Filter,
-    rate: Option<u32>,
-    expected: Option<u64>,
-) -> Result<Job> {
-    submit(run, Order { remedy, filter: filter.clone(), rate, expected, started_by: None, attended: false }).await
-}
-
-/// If a job is already at work on all that the order names, answers that one.
-pub async fn submit(run: &Run<'_>, order: Order) -> Result<Job> {
-    let (Order { remedy, filter, rate, expected, started_by, attended }, now) = (order, run.now());
+/// If a job is already at work on all that the request names, answers that one.
+pub async fn submit(run: &Run<'_>, request: JobRequest) -> Result<Job> {
+    let (JobRequest { command, filter, rate, expected, attended }, now) = (request, run.now());
     if rate == Some(0) {
-        return Err(Error::Invalid("rate: must be at least 1 a second".into()));
+        return Err(Error::at("rate", "must be at least 1 a second"));
     }
     let mut job = Job {
         id: String::new(),
-        filter: remedy.filter(&filter, now)?,
-        erased: matches!(remedy, Remedy::Erase { .. }).then(Erased::default),
+        filter: filter.as_of(now),
+        oldest_first: true,
+        started_by: Some(one_line(&command.options.by, 200)),
+        erased: (command.action == Action::Erase).then(Erased::default),
         erasure: None,
         carrier: None,
-        remedy,
+        command,
         rate,
         expected,
         tally: Tally::default(),
         finished: false,
         created_at: now,
         updated_at: now,
-        started_by: started_by.map(|by| one_line(&by, 200)),
         cancelled_by: None,
         after: None,
         attended,
@@ -140,8 +144,7 @@ pub async fn submit(run: &Run<'_>, order: Order) -> Result<Job> {
     for _ in 0..MOST_RACES {
         let all = run.documents.read_all::<Job>("").await?;
         let rivals = Vec::from_iter(all.iter().filter(|other| !other.finished && other.overlaps(&job)));
-        let covers = |other: &Job| other.filter.since <= job.filter.since && job.filter.until <= other.filter.until;
-        if let Some(&same) = rivals.iter().find(|other| !attended && !other.attended && covers(other)) {
+        if let Some(&same) = rivals.iter().find(|other| !attended && !other.attended && other.covers(&job)) {
             // Its own start may have been cut short before its ticket was sent.
             if same.step == 0 && now.since(same.created_at) > WAIT {
                 schedule(run, same, now).await?;
@@ -213,13 +216,14 @@ pub(super) async fn step(
     let (mut next, mut page, mut removed) = (job.clone(), Tally::default(), Erased::default());
     if still_after(run, &job).await?.is_some() {
         // It only notes that it has looked.
-    } else if let Remedy::Erase { by } = &job.remedy {
+    } else if job.command.action == Action::Erase {
         let erasure;
         (removed, erasure) =
-            Box::pin(erasure::step(run, &job.filter, by, job.erasure.clone().unwrap_or_default())).await?;
+            Box::pin(erasure::step(run, &job.filter, &job.command.options.by, job.erasure.clone().unwrap_or_default()))
+                .await?;
         (next, page.done) = (Job { finished: erasure.is_none(), erasure, after: None, ..job }, removed.deliveries);
     } else {
-        let mut bulk = Bulk::new(instance, job.remedy.clone(), &job.filter, job.cursor.as_deref()).await?;
+        let mut bulk = job.bulk(instance).await?;
         let cursor = bulk.step(job.rate.map_or(PAGE, |rate| PAGE.min(rate as usize))).await?;
         (next, page) = (Job { finished: cursor.is_none(), cursor, after: None, ..job }, bulk.tally);
     }

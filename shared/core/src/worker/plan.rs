@@ -9,15 +9,17 @@ use std::{
 use super::{
     batch::Batch,
     dispatch::deliver,
-    task::{Failure, Origin, Queued, Source, Work},
+    task::{DeadOnArrival, Origin, Queued, Source, Work},
 };
 use crate::{
-    Result,
+    Error, Result,
     domain::{
-        ActivityRef, Address, Attributes, ChannelKey, DeliveryId, Intake, Labels, Message, NO_ACTIVITY, Reason, Span,
-        Spot, Standing, Terms, Time, Unmatched, When, ids::default_tenant, message,
+        ActivityRef, Address, Attributes, ChannelKey, DeliveryId, Intake, Labels, LinePosition, LineState, Message,
+        NO_ACTIVITY, Reason, Schedule, Span, Time, Unmatched, When,
+        ids::{self, default_tenant},
+        message,
     },
-    flow::{Fresh, Payload, Routed, Run, receipts, routing},
+    flow::{Fresh, Payload, Routed, Run, names, receipts, routing},
     store::{Count, Incoming, QueueAttributes, concurrently, lock, ports::Sequenced},
 };
 
@@ -28,7 +30,7 @@ pub async fn deliver_messages(
     batch: &Batch<'_>,
     messages: Vec<(usize, &Incoming)>,
     attributes: &QueueAttributes,
-    failure: Option<Failure>,
+    failure: Option<DeadOnArrival>,
 ) {
     let work = Mutex::new(Work::new());
     let add = async |&(n, message): &(usize, &Incoming)| {
@@ -52,36 +54,56 @@ pub async fn plan(
     incoming: &Incoming,
     outer: Option<&Attributes>,
     sequenced: Option<&Sequenced>,
-    failure: Option<Failure>,
+    failure: Option<DeadOnArrival>,
 ) -> Result<Vec<(Address, Queued)>> {
-    let refuse = |why: String| vec![malformed(n, incoming, why, None)];
-    let (Message { id, tenant, channels, activity, bare }, attributes, when) = match Intake::read_whole(&incoming.body)
-    {
+    let refuse = |why: String, id: Option<String>| {
+        Box::pin(async move {
+            let owner = match message::owner(&incoming.body) {
+                None => None,
+                name => Some(names::tenant(&run.cached, name).await?).filter(|id| ids::check_name(id).is_ok()),
+            };
+            Ok::<_, Error>(vec![malformed(n, incoming, owner, why, id)])
+        })
+    };
+    let (Message { id, tenant, channels, activity, bare }, attributes, when) = match Intake::read(&incoming.body) {
         Ok((Intake::Message(message), own, when)) => (message, outer.into_iter().fold(own, Attributes::within), when),
         Ok((Intake::Receipt { tenant, receipt }, ..)) => {
-            let taken = Box::pin(receipts::take(run, &tenant.unwrap_or_else(default_tenant), &receipt)).await?;
-            return Ok(taken.map_or_else(refuse, |()| Vec::new()));
+            let tenant = names::tenant(&run.cached, tenant).await?;
+            let Err(why) = Box::pin(receipts::take(run, &tenant, &receipt)).await? else { return Ok(Vec::new()) };
+            return refuse(why, None).await;
         }
-        Err(fault) => return Ok(vec![malformed(n, incoming, fault.why, fault.id)]),
+        Err(fault) => return refuse(fault.why, fault.id).await,
     };
-    let labels = when.labels.clone().of(&activity);
-    let terms = match terms(when, incoming.sent_at.unwrap_or(run.now()), sequenced) {
-        Ok(terms) => terms,
-        Err(why) => return Ok(vec![malformed(n, incoming, why, id)]),
-    };
-    let (message_id, tenant) = (id.unwrap_or_else(|| incoming.id.clone()), tenant.unwrap_or_else(default_tenant));
+    let (typed, labels) = (when.labels.event_type.is_some(), when.labels.clone().of(&activity));
+    let tenant = names::tenant(&run.cached, tenant).await?;
+    let channels = names::channels(&run.cached, &tenant, &channels).await?;
+    let schedule =
+        match names::check(&tenant, &channels).and(schedule(when, incoming.sent_at.unwrap_or(run.now()), sequenced)) {
+            Ok(schedule) => schedule,
+            Err(why) => return refuse(why, id).await,
+        };
+    let message_id = id.unwrap_or_else(|| incoming.id.clone());
     let (routed, once_reached) = if channels.is_empty() {
         let (routed, rules) = routing::route(&run.cached, &tenant, &activity, &attributes, &labels).await?;
         let sent_at = incoming.sent_at.unwrap_or_default();
-        (routed, Box::pin(rules.reach_since(run.documents, sent_at, &activity, &attributes, &labels)).await?)
+        let catalog_changed_at = match rules.subscriptions.iter().any(|one| one.catalog_only && one.takes(&labels)) {
+            true => Box::pin(run.cached.offer(labels.event_type.as_deref())).await?.1,
+            false => None,
+        };
+        (
+            routed,
+            Box::pin(rules.reach_since(run.documents, sent_at, catalog_changed_at, &activity, &attributes, &labels))
+                .await?,
+        )
     } else {
         (Routed::To(channels.into_iter().map(|channel| (channel, None)).collect()), None)
     };
     let rerouted = once_reached.is_some() && incoming.sent_at.is_some();
     let source = |failure| Source {
         rerouted,
-        terms: terms.clone(),
+        schedule: schedule.clone(),
         labels: labels.clone(),
+        typed,
         redelivered: sequenced.is_some_and(|sequenced| sequenced.redelivered),
         ..source(n, incoming, Payload::of_activity(&activity), attributes.clone(), message_id.clone(), None, failure)
     };
@@ -91,7 +113,7 @@ pub async fn plan(
         Routed::To(targets) => {
             targets.into_iter().map(|(channel, rule)| (address(channel), Queued::new(shared.clone(), rule))).collect()
         }
-        _ if bare => refuse(format!("{NO_ACTIVITY}, and no rule matches the body as one")),
+        _ if bare => refuse(format!("{NO_ACTIVITY}, and no rule matches the body as one"), None).await?,
         nowhere => match Box::pin(unmatched(run, &tenant, &nowhere, &labels)).await? {
             Some(failure) => {
                 vec![(Address::Unrouted { tenant: tenant.clone() }, Queued::new(source(Some(failure)), None))]
@@ -114,7 +136,7 @@ pub async fn plan(
 }
 
 /// Why a message that nothing takes is a dead letter. `None` if it is dropped.
-async fn unmatched(run: &Run<'_>, tenant: &str, routed: &Routed, labels: &Labels) -> Result<Option<Failure>> {
+async fn unmatched(run: &Run<'_>, tenant: &str, routed: &Routed, labels: &Labels) -> Result<Option<DeadOnArrival>> {
     let chosen = run.cached.tenant(tenant, Fresh::ThisBatch).await?.and_then(|settings| settings.unmatched);
     Ok(match (chosen, routed) {
         (Some(Unmatched::DeadLetter), _) => {
@@ -130,9 +152,9 @@ async fn unmatched(run: &Run<'_>, tenant: &str, routed: &Routed, labels: &Labels
     })
 }
 
-fn terms(when: When, queued_at: Time, sequenced: Option<&Sequenced>) -> Result<Terms, String> {
-    let (start, end) = (when.start(queued_at)?, when.expires_at);
-    let spot = match sequenced {
+fn schedule(when: When, queued_at: Time, sequenced: Option<&Sequenced>) -> Result<Schedule, String> {
+    let (start, end, asked) = (when.start(queued_at)?, when.expires_at, when.mark());
+    let position = match sequenced {
         None if when.order_key.is_some() => return Err(NOT_FIFO.into()),
         None => None,
         Some(_) if when.is_scheduled() => return Err(message::ORDERED_AND_SCHEDULED.into()),
@@ -140,15 +162,20 @@ fn terms(when: When, queued_at: Time, sequenced: Option<&Sequenced>) -> Result<T
             let (key, sequence) = (when.order_key.unwrap_or_else(|| group.clone()), sequence.clone());
             // Its channel fills these in.
             let (blocks, longest) = (false, Span(Duration::ZERO));
-            Some(Box::new(Spot { key, sequence, blocks, longest, standing: Standing::Passing }))
+            Some(Box::new(LinePosition { key, sequence, blocks, longest, state: LineState::Passing }))
         }
     };
-    Ok(Terms { spot, start, end })
+    Ok(Schedule { position, start, end, asked })
 }
 
 /// A dead letter that keeps the whole body. Its id comes from the queue's, so it never takes a real delivery's.
-pub fn malformed(n: usize, incoming: &Incoming, why: String, message_id: Option<String>) -> (Address, Queued) {
-    let owner = message::owner(&incoming.body);
+pub fn malformed(
+    n: usize,
+    incoming: &Incoming,
+    owner: Option<String>,
+    why: String,
+    message_id: Option<String>,
+) -> (Address, Queued) {
     let key = ChannelKey::new(owner.clone().unwrap_or_else(default_tenant), "");
     let own_id = Some(DeliveryId::of(&key, &incoming.id).beside("malformed"));
     let (body, message_id) =
@@ -165,7 +192,7 @@ fn source(
     attributes: Attributes,
     message_id: String,
     id: Option<DeliveryId>,
-    failure: Option<Failure>,
+    failure: Option<DeadOnArrival>,
 ) -> Source {
     let origin = Origin::Intake { message_id, activity, attributes, id, failure };
     Source { payload, due_since: incoming.sent_at, ..Source::new(n, &incoming.id, origin) }

@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use crate::{
     domain::{
         ActivityRef, Address, Arrival, Attributes, Carrier, Channel, Context, DeliveryId, Event, Labels, Reason,
-        Record, Refusal, RuleRef, Slot, State, Terms, Time, transition,
+        Record, Refusal, RuleRef, Schedule, Slot, State, Time, transition,
     },
     flow::Payload,
     store::index,
@@ -27,8 +27,10 @@ pub struct Source {
     /// The rules changed after it was sent, so another copy of it may go elsewhere and acknowledge it.
     pub rerouted: bool,
     /// Those of an intake message.
-    pub terms: Terms,
+    pub schedule: Schedule,
     pub labels: Labels,
+    /// Its event type is its own, and not its activity's.
+    pub typed: bool,
     /// An ordered message that was received before, and may have left a record.
     pub redelivered: bool,
 }
@@ -40,7 +42,7 @@ pub enum Origin {
         activity: ActivityRef,
         attributes: Attributes,
         id: Option<DeliveryId>,
-        failure: Option<Failure>,
+        failure: Option<DeadOnArrival>,
     },
     Ticket {
         version: u64,
@@ -51,7 +53,7 @@ pub enum Origin {
 }
 
 /// Why a delivery is to become a dead letter with no attempt.
-pub type Failure = (Reason, String);
+pub type DeadOnArrival = (Reason, String);
 
 pub struct Queued {
     pub source: Arc<Source>,
@@ -71,8 +73,8 @@ pub struct Task {
     /// The record as last seen, or as it would be created.
     pub record: Record,
     /// What an intake message creates where no record is stored.
-    pub arrival: Option<(Arrival, Terms)>,
-    pub failure: Option<Failure>,
+    pub arrival: Option<(Arrival, Schedule)>,
+    pub failure: Option<DeadOnArrival>,
     /// What the last write for an ordered message left in the table, or found there.
     pub stored: Option<Box<Record>>,
 }
@@ -88,8 +90,9 @@ impl Source {
             due_since: None,
             queue_lag: Duration::ZERO,
             rerouted: false,
-            terms: Terms::default(),
+            schedule: Schedule::default(),
             labels: Labels::default(),
+            typed: false,
             redelivered: false,
         }
     }
@@ -147,11 +150,11 @@ impl Task {
                     rule: queued.rule.as_deref().cloned(),
                     replayed_by: None,
                 };
-                let mut terms = queued.source.terms.clone();
-                if let (Some(spot), Some(channel)) = (&mut terms.spot, channel) {
-                    (spot.blocks, spot.longest) = (!channel.on_dead_letter.goes_on(), channel.max_hold);
+                let mut schedule = queued.source.schedule.clone();
+                if let (Some(position), Some(channel)) = (&mut schedule.position, channel) {
+                    (position.blocks, position.longest) = (!channel.on_dead_letter.goes_on(), channel.max_hold);
                 }
-                let arrival = (arrival, terms);
+                let arrival = (arrival, schedule);
                 (created(&arrival, at), Some(arrival), failure.clone())
             }
         };
@@ -159,10 +162,14 @@ impl Task {
     }
 }
 
-pub fn arrive((arrival, terms): &(Arrival, Terms), over: Option<&Record>, at: &Context) -> Result<Record, Refusal> {
-    transition(over, Event::ArriveOn(arrival, terms), at).map(|change| change.record)
+pub fn arrive(
+    (arrival, schedule): &(Arrival, Schedule),
+    over: Option<&Record>,
+    at: &Context,
+) -> Result<Record, Refusal> {
+    transition(over, Event::Arrive(arrival, schedule), at).map(|change| change.record)
 }
 
-pub fn created(arrival: &(Arrival, Terms), at: &Context) -> Record {
+pub fn created(arrival: &(Arrival, Schedule), at: &Context) -> Record {
     arrive(arrival, None, at).expect("no record is in its way")
 }

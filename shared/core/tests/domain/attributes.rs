@@ -1,6 +1,6 @@
 //! Attributes, traces and CloudEvents.
 
-use doorstep_core::{
+use doorstep_core::domain::{
     limits,
     message::{Attributes, Intake, Message},
     rules::{self, Rule},
@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 const TRACE: &str = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
 
 fn read(body: &Value) -> (Message, Attributes) {
-    let Ok((Intake::Message(message), attributes)) = Intake::read(&body.to_string()) else { panic!("{body}") };
+    let Ok((Intake::Message(message), attributes, _)) = Intake::read(&body.to_string()) else { panic!("{body}") };
     (message, attributes)
 }
 
@@ -30,7 +30,7 @@ fn a_rule_matches_on_snss_attributes_and_the_body_is_unchanged() {
     let matches = |when: Value| {
         let rule =
             Rule::parse(&json!({"id": "r", "channels": ["a"], "when": when})).map_err(|fault| fault.to_string())?;
-        Ok::<_, String>(rules::route_with(&[rule], &message.activity, &attributes).matched())
+        Ok::<_, String>(rules::route(&[rule], &message.activity, &attributes).matched())
     };
     assert_eq!(matches(json!({"attribute": "a.b", "op": "eq", "value": "7"})), Ok(true));
     assert_eq!(matches(json!({"attribute": "a.b", "op": "gt", "value": 5})), Ok(true));
@@ -52,11 +52,11 @@ fn a_messages_own_attributes_win_and_are_written_back() {
     let outer = json!({"a": {"Type": "String", "Value": "outer"}, "b": {"Type": "String", "Value": "outer"}});
     let (message, attributes) = read(&through_sns(&own, outer));
     assert_eq!(json!(attributes), json!({"a": "own", "b": "outer", "list": [1]}));
-    assert_eq!(read(&serde_json::from_str(&message.to_body_with(&attributes)).unwrap()).1, attributes);
+    assert_eq!(read(&serde_json::from_str(&message.to_body(&attributes, &Default::default())).unwrap()).1, attributes);
     assert!(read(&json!({"attributes": {"a": 1}})).1.is_empty() && !attributes.is_empty());
     for wrong in [json!([]), json!({"a": {}}), json!({"a": [[]]})] {
         assert!(
-            Intake::parse(&json!({"activity": {}, "attributes": wrong}).to_string())
+            Intake::read(&json!({"activity": {}, "attributes": wrong}).to_string())
                 .unwrap_err()
                 .why
                 .starts_with("`attributes`")
@@ -96,5 +96,5 @@ fn a_cloud_event_is_known_by_its_source_and_id() {
     assert!(read(&json!({"type": "a", "source": "b", "id": "c"})).0.bare);
     let mut misnamed = plain;
     misnamed["tenant"] = json!("a/b");
-    assert_eq!(Intake::parse(&through_sns(&misnamed, json!({})).to_string()).unwrap_err().id.unwrap(), "/shop A-1");
+    assert_eq!(Intake::read(&through_sns(&misnamed, json!({})).to_string()).unwrap_err().id.unwrap(), "/shop A-1");
 }

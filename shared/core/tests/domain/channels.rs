@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use doorstep_core::{
+use doorstep_core::domain::{
     channel::{Channel, Notes, Rate, Retiring, Secret, Tracking},
     ids::{self, Carrier, ChannelKey, DeliveryId},
     limits,

@@ -1,6 +1,6 @@
 //! The configuration file, as people save it and as they get it wrong.
 
-use doorstep_core::{channel::Tracking, config::Config, limits};
+use doorstep_core::domain::{channel::Tracking, config::Config, limits};
 use proptest::prelude::*;
 use serde_json::json;
 

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use doorstep_core::{
-    decide::Trouble,
-    delivery::Reason,
-    domain::record::*,
+use doorstep_core::domain::{
     message::ReceiptStatus,
+    outcome::Trouble,
+    record::{Filing, *},
+    role::Authority,
     settings::Settings,
+    status::Reason,
     time::{DAY, Time},
 };
 use strum::EnumCount;
@@ -24,15 +25,15 @@ fn name(value: &impl std::fmt::Debug) -> String {
 fn events<'a>(arrival: &'a Arrival, record: Option<&Record>) -> Vec<Event<'a>> {
     let (seen, version) = record.map_or((Time(0), 0), |record| (record.updated_at, record.version));
     vec![
-        Event::Arrive(arrival),
-        Event::ArriveOn(arrival, &Terms { spot: None, start: None, end: None }),
+        Event::Arrive(arrival, &Schedule { position: None, start: None, end: None, asked: None }),
+        Event::Reschedule(ask(seen), after(1500)),
         Event::Join,
         Event::Turn,
-        Event::Cancel { by: "an operator", seen },
-        Event::SendNow { seen },
+        Event::Cancel(ask(seen)),
+        Event::SendNow(ask(seen)),
         Event::Fence,
         Event::Reserve,
-        Event::Aim(&Aim { to: None, request_bytes: None }),
+        Event::Aim(&Destination { to: None, request_bytes: None }),
         claim(false),
         claim(true),
         accepted(None),
@@ -51,9 +52,9 @@ fn events<'a>(arrival: &'a Arrival, record: Option<&Record>) -> Vec<Event<'a>> {
         Event::File { version, from: Filing::Unfiled, announced: true },
         Event::Settle { sent_at: after(41) },
         Event::Check,
-        Event::Replay { by: "an operator", seen },
-        Event::SendAgain { by: "an operator", seen },
-        Event::Discard { seen },
+        Event::Replay(ask(seen)),
+        Event::SendAgain(ask(seen)),
+        Event::Discard(ask(seen)),
         Event::Erase { by: "an operator" },
         Event::Redact { attempt_at: record.and_then(|it| it.history.last()).map_or(START, |attempt| attempt.at) },
     ]
@@ -84,6 +85,8 @@ fn the_diagram_has_every_change_of_state_and_no_other() {
         arrived_in_order(),
         in_line(),
         blocking(),
+        scheduled(),
+        cancelled(&scheduled(), Authority::Operator),
     ];
     let overtaken = [ReceiptStatus::Read, ReceiptStatus::Failed].into_iter().flat_map(|status| {
         [first_claim(), sending()].map(|leased| stored(happen(&leased, receipt(status, None), after(41))))
@@ -99,7 +102,7 @@ fn the_diagram_has_every_change_of_state_and_no_other() {
                 let amends = matches!(event, Event::Aim(_) | Event::File { .. } | Event::Settle { .. } | Event::Check)
                     || matches!(event, Event::Redact { .. })
                     || (["Sent", "Dead"].contains(&&*from) && matches!(event, Event::Erase { .. }))
-                    || (from == "Held" && matches!(event, Event::SendNow { .. }));
+                    || (from == "Held" && matches!(event, Event::SendNow(_)));
                 assert_eq!((raised, &change.record.id), (u64::from(!amends), &arrival.id), "{from} and {event:?}");
                 arrows.insert([from.clone(), name(&event), name(change.record.state())]);
             }

@@ -1,11 +1,11 @@
 //! Bodies on the intake queue: our messages, receipts, and what SNS and EventBridge send.
 
-use doorstep_core::{
+use doorstep_core::domain::{
     activity::Activity,
-    delivery::ActivityRef,
-    domain::labels::Labels,
     ids::{ChannelKey, DeliveryId},
-    message::{Intake, Message, ReceiptStatus},
+    labels::Labels,
+    message::{Intake, Malformed, Message, ReceiptStatus},
+    record::ActivityRef,
 };
 use proptest::prelude::*;
 use serde_json::json;
@@ -19,8 +19,16 @@ const EVENT: &str =
     r#"{"version":"0","id":"6a7e8feb","detail-type":"Order Paid","source":"shop","detail":{"total":1.10}}"#;
 
 #[track_caller]
+fn parse(body: &str) -> Result<Intake, Malformed> {
+    Intake::read(body).map(|(intake, ..)| intake)
+}
+
+fn body_of(message: &Message) -> String {
+    message.to_body(&Default::default(), &Default::default())
+}
+
 fn message(body: &str) -> Message {
-    match Intake::parse(body) {
+    match parse(body) {
         Ok(Intake::Message(message)) => message,
         other => panic!("{body}: {other:?}"),
     }
@@ -42,7 +50,7 @@ fn what_is_nearly_a_message_or_a_receipt_says_what_is_wrong() {
         (r#"{"tenant":"acme"}"#, "no `activity`"),
         (r#"{"receipt":{"provider_id":"","status":"read"}}"#, "`provider_id` must be 1 to 256 bytes"),
     ] {
-        assert!(Intake::parse(body).unwrap_err().why.contains(why), "{body}");
+        assert!(parse(body).unwrap_err().why.contains(why), "{body}");
     }
     for body in [r#"{"receipt":"R-17","total":5}"#, r#"{"detail-type":"Paid","source":"shop"}"#] {
         assert!(message(body).bare, "{body}");
@@ -95,10 +103,10 @@ fn a_malformed_body_is_told_why() {
         (r#"{"receipt":{"delivery_id":"7","status":"read"}}"#, "`7` is not a delivery id"),
         (r#"{"receipt":{"provider_id":"p","status":"seen"}}"#, "`receipt`: unknown variant `seen`"),
     ] {
-        let fault = Intake::parse(body).unwrap_err();
+        let fault = parse(body).unwrap_err();
         assert!(fault.why.starts_with(why), "{body}: {}", fault.why);
     }
-    let fault = Intake::parse(r#"{"id":7,"tenant":"acme","activity":[]}"#).unwrap_err();
+    let fault = parse(r#"{"id":7,"tenant":"acme","activity":[]}"#).unwrap_err();
     assert_eq!((fault.id.as_deref(), fault.tenant.as_deref()), (Some("7"), Some("acme")));
 }
 
@@ -108,21 +116,18 @@ fn nesting_and_channels_are_limited() {
     message(&nested(100));
     message(&json!({"activity": {"text": "\\\"[{".repeat(200)}}).to_string());
     for depth in [101, 500_000] {
-        assert_eq!(
-            Intake::parse(&nested(depth)).unwrap_err().why,
-            "the activity nests deeper than the limit of 100 levels"
-        );
+        assert_eq!(parse(&nested(depth)).unwrap_err().why, "the activity nests deeper than the limit of 100 levels");
     }
     let fanned = |count| json!({"channels": (0..count).collect::<Vec<u32>>(), "activity": {}}).to_string();
     assert_eq!(message(&fanned(2000)).channels.len(), 2000);
-    assert_eq!(Intake::parse(&fanned(2001)).unwrap_err().why, "the message names more than the limit of 2000 channels");
+    assert_eq!(parse(&fanned(2001)).unwrap_err().why, "the message names more than the limit of 2000 channels");
 }
 
 #[test]
 fn a_receipt_is_read_also_through_sns() {
     let body = r#"{"tenant":"acme","receipt":{"provider_id":"wamid.1","status":"failed","error":"no\nsuch user"}}"#;
     for body in [body.to_string(), wrapped(body)] {
-        let Ok(Intake::Receipt { tenant, receipt }) = Intake::parse(&body) else { panic!("{body}") };
+        let Ok(Intake::Receipt { tenant, receipt }) = parse(&body) else { panic!("{body}") };
         assert_eq!((tenant.as_deref(), receipt.status), (Some("acme"), ReceiptStatus::Failed));
         assert_eq!((receipt.provider_id.as_deref(), receipt.error.as_deref()), (Some("wamid.1"), Some("no such user")));
     }
@@ -131,9 +136,9 @@ fn a_receipt_is_read_also_through_sns() {
 #[test]
 fn our_message_is_unwrapped_from_sns_and_keeps_its_own_id() {
     let own = message(&wrapped(r#"{"id":"evt-1","channel":"orders","activity":{"n": 1.10}}"#));
-    assert_eq!(own.to_body(), r#"{"id":"evt-1","channel":"orders","activity":{"n": 1.10}}"#);
+    assert_eq!(body_of(&own), r#"{"id":"evt-1","channel":"orders","activity":{"n": 1.10}}"#);
     assert_eq!(message(&wrapped(r#"{"activity":{}}"#)).id.unwrap(), "sns-1");
-    let fault = Intake::parse(&wrapped(r#"{"tenant":"acme","channels":[],"activity":{}}"#)).unwrap_err();
+    let fault = parse(&wrapped(r#"{"tenant":"acme","channels":[],"activity":{}}"#)).unwrap_err();
     assert_eq!((fault.id.as_deref(), fault.tenant.as_deref()), (Some("sns-1"), Some("acme")));
 }
 
@@ -150,7 +155,7 @@ fn any_other_sns_message_is_an_activity_for_the_rules() {
     for object in [r#"{"id":7, "total":1.10}"#, r#"{"channel":"web","tenant":"x"}"#, r#"{"receipt":"r-1"}"#] {
         let read = message(&wrapped(object));
         assert!(!read.bare);
-        assert_eq!(read.to_body(), format!(r#"{{"id":"sns-1","activity":{object}}}"#));
+        assert_eq!(body_of(&read), format!(r#"{{"id":"sns-1","activity":{object}}}"#));
     }
     let text = r#"{"type":"sns.notification","text":"disk full","subject":"News","topic":"arn:aws:sns:us-east-1:000000000000:shop"}"#;
     assert_eq!(message(&wrapped("disk full")).activity.as_str(), text);
@@ -177,8 +182,8 @@ proptest! {
     #[test]
     fn a_message_reads_back_as_written_with_or_without_sns(activity in generated::object(), id in generated::text()) {
         let body = format!(r#"{{"id":{},"tenant":"acme","channels":["a","b"],"activity":{activity}}}"#, json!(id + "!"));
-        prop_assert_eq!(&message(&body).to_body(), &body);
-        prop_assert_eq!(&message(&wrapped(&body)).to_body(), &body);
+        prop_assert_eq!(&body_of(&message(&body)), &body);
+        prop_assert_eq!(&body_of(&message(&wrapped(&body))), &body);
     }
 
     #[test]
@@ -191,7 +196,7 @@ proptest! {
         });
         // Twice, so that the second goes wrong if the first does not end at the depth where it began.
         let body = json!({"activity": {"a": inner, "b": inner}}).to_string();
-        prop_assert_eq!(Intake::parse(&body).is_ok(), levels.len() < 100);
+        prop_assert_eq!(parse(&body).is_ok(), levels.len() < 100);
     }
 
     #[test]
@@ -220,8 +225,8 @@ proptest! {
         ],
         through_sns: bool,
     ) {
-        match Intake::parse(&if through_sns { wrapped(&body) } else { body }) {
-            Ok(Intake::Message(read)) => prop_assert_eq!(message(&read.to_body()).to_body(), read.to_body()),
+        match parse(&if through_sns { wrapped(&body) } else { body }) {
+            Ok(Intake::Message(read)) => prop_assert_eq!(body_of(&message(&body_of(&read))), body_of(&read)),
             Ok(receipt) => prop_assert!(false, "{receipt:?}"),
             Err(fault) => prop_assert!(!fault.why.is_empty() && !fault.why.contains('\n')),
         }

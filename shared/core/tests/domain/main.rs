@@ -18,3 +18,4 @@ mod times;
 mod transitions;
 mod untidy;
 mod when;
+mod withdrawals;

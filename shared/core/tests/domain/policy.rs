@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use doorstep_core::{channel::Channel, policy::RetryPolicy, settings::Settings, time::DAY};
+use doorstep_core::domain::{channel::Channel, policy::RetryPolicy, settings::Settings, time::DAY};
 use serde_json::{Value, json};
 
 fn channel(keys: Value) -> Result<Channel, String> {
@@ -123,7 +123,7 @@ fn statuses_are_stored_as_they_were_written() {
 
 #[test]
 fn the_standard_preset_is_the_schedule_of_standard_webhooks_and_the_default_stays() {
-    use doorstep_core::policy::PolicyKeys;
+    use doorstep_core::domain::policy::PolicyKeys;
     let keys = |keys| doorstep_core::Fault::parse::<PolicyKeys>(&keys).and_then(|it| it.check().map(|()| it));
     let (standard, none) = (keys(serde_json::json!({"preset": "standard"})).unwrap(), PolicyKeys::default());
     for policy in [standard.over(&none), none.over(&standard)] {

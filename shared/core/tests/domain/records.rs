@@ -3,15 +3,19 @@
 use std::{sync::LazyLock, time::Duration};
 
 use doorstep_core::{
-    channel::Tracking,
-    decide::{Answer, Outcome, Trouble},
-    delivery::{Delivery, Reason},
-    domain::record::*,
-    ids::{ChannelKey, DeliveryId, Token},
-    message::{Receipt, ReceiptStatus},
-    policy::{PolicyKeys, RetryPolicy},
-    settings::Settings,
-    time::{DAY, Span, Time},
+    domain::{
+        channel::Tracking,
+        ids::{ChannelKey, DeliveryId, Token},
+        message::{Receipt, ReceiptStatus},
+        outcome::{Answer, Outcome, Trouble},
+        policy::{PolicyKeys, RetryPolicy},
+        record::{ActivityRef, RuleRef, *},
+        role::Authority,
+        settings::Settings,
+        status::Reason,
+        time::{DAY, Span, Time},
+    },
+    store::delivery::Delivery,
 };
 
 pub const START: Time = Time(1_900_000_000_000);
@@ -55,6 +59,11 @@ pub fn stored(change: Result<Change, Refusal>) -> Record {
     item.into()
 }
 
+/// An operator gives its id.
+pub fn ask(seen: Time) -> Ask<'static> {
+    Ask { by: "dana", authority: Authority::Operator, seen, named: true }
+}
+
 pub fn claim(listed: bool) -> Event<'static> {
     Event::Claim { claim: &CLAIM, lease: LEASE, listed }
 }
@@ -90,7 +99,7 @@ pub fn receipt(status: ReceiptStatus, provider_id: Option<&str>) -> Event<'stati
 
 /// Not written yet.
 pub fn arrived() -> Record {
-    happen_under(&Settings::default(), None, Event::Arrive(&arrival()), START).unwrap().record
+    happen_under(&Settings::default(), None, Event::Arrive(&arrival(), &Schedule::default()), START).unwrap().record
 }
 
 pub fn first_claim() -> Record {
@@ -123,15 +132,31 @@ pub fn dead_for(reason: Reason) -> Record {
 }
 
 pub fn vacant() -> Record {
-    stored(happen(&dead(), Event::Discard { seen: after(1) }, after(2)))
+    stored(happen(&dead(), Event::Discard(ask(after(1))), after(2)))
+}
+
+/// It waits for its time, 1,000 s after the start, and expires 1,000 s after that.
+pub fn scheduled() -> Record {
+    let schedule = Schedule { start: Some(after(1000)), end: Some(after(2000)), ..Schedule::default() };
+    let arrived = happen_under(&Settings::default(), None, Event::Arrive(&arrival(), &schedule), START).unwrap().record;
+    stored(happen(&arrived, Event::Snooze { until: after(1000), slot: None }, START))
+}
+
+pub fn cancelled(record: &Record, authority: Authority) -> Record {
+    stored(happen(record, Event::Cancel(Ask { authority, ..ask(record.updated_at) }), after(41)))
 }
 
 /// Not written yet. Its key blocks.
 pub fn arrived_in_order() -> Record {
-    let spot =
-        Spot { key: "k".into(), sequence: "7".into(), blocks: true, longest: Span(DAY), standing: Standing::Passing };
-    let terms = Terms { spot: Some(spot.into()), ..Terms::default() };
-    happen_under(&Settings::default(), None, Event::ArriveOn(&arrival(), &terms), START).unwrap().record
+    let position = LinePosition {
+        key: "k".into(),
+        sequence: "7".into(),
+        blocks: true,
+        longest: Span(DAY),
+        state: LineState::Passing,
+    };
+    let schedule = Schedule { position: Some(position.into()), ..Schedule::default() };
+    happen_under(&Settings::default(), None, Event::Arrive(&arrival(), &schedule), START).unwrap().record
 }
 
 pub fn in_line() -> Record {

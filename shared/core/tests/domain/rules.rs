@@ -1,6 +1,6 @@
 //! Routing rules: every operator, and the order in which rules run.
 
-use doorstep_core::{
+use doorstep_core::domain::{
     activity::Activity,
     rules::{self, Rule},
 };
@@ -14,7 +14,7 @@ fn rule(when: Value) -> Result<Rule, String> {
 }
 
 fn holds(when: Value) -> bool {
-    rules::route(&[rule(when).unwrap()], &Activity::parse(ORDER).unwrap()).matched()
+    rules::route(&[rule(when).unwrap()], &Activity::parse(ORDER).unwrap(), &Default::default()).matched()
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn rules_run_by_priority_until_one_stops_and_reach_a_channel_once() {
     ]
     .map(|rule| Rule::parse(&rule).unwrap());
     rules::sort(&mut all);
-    let routing = rules::route(&all, &Activity::parse(ORDER).unwrap());
+    let routing = rules::route(&all, &Activity::parse(ORDER).unwrap(), &Default::default());
     let tried: Vec<_> = routing.tried.iter().map(|(rule, matched)| (rule.id.as_str(), *matched)).collect();
     assert_eq!(tried, [("missed", false), ("first", true), ("a-second", true)]);
     let targets: Vec<_> = routing.targets.iter().map(|(channel, rule)| (*channel, rule.id.as_str())).collect();
@@ -124,7 +124,8 @@ fn when(condition: serde_json::Value) -> Result<Rule, String> {
 fn lists_and_objects_are_equal_only_in_every_part() {
     let equal = |value, found| {
         let rule = when(json!({"field": "v", "op": "eq", "value": value})).unwrap();
-        rules::route(&[rule], &Activity::parse(&json!({"v": found}).to_string()).unwrap()).matched()
+        rules::route(&[rule], &Activity::parse(&json!({"v": found}).to_string()).unwrap(), &Default::default())
+            .matched()
     };
     assert!(equal(json!([1, {"a": 2}]), json!([1.0, {"a": 2.0}])));
     assert!(!equal(json!([1, 2]), json!([1])) && !equal(json!([1]), json!([2])));

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use doorstep_core::{
+use doorstep_core::domain::{
     channel::{Channel, Grace, Secret},
-    domain::{named, secret::marked},
-    limits,
+    limits, named,
+    secret::marked,
     time::DAY,
 };
 use serde_json::json;

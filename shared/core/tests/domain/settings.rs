@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use doorstep_core::{admin::Scope, settings::Settings, time::DAY};
+use doorstep_core::domain::{scope::Scope, settings::Settings, time::DAY};
 
 fn with(name: &str, value: &str) -> Result<Settings, String> {
     let variables = |asked: &str| Some(if asked == format!("DOORSTEP_{name}") { value.into() } else { " ".into() });

@@ -1,6 +1,6 @@
 //! The same JSON in other spacing.
 
-use doorstep_core::{activity::Activity, delivery::ActivityRef, ids, json::compact};
+use doorstep_core::domain::{activity::Activity, ids, json::compact, record::ActivityRef};
 
 #[test]
 fn only_the_space_between_tokens_goes() {

@@ -2,14 +2,15 @@
 
 use doorstep_core::{
     Error, Fault,
-    activity::Activity,
-    delivery::{Reason, Status},
-    error::with_causes,
-    gate::Change,
-    limits,
-    message::owner,
+    domain::{
+        activity::Activity,
+        error::with_causes,
+        limits,
+        message::owner,
+        status::{ChannelChange, Reason, Status},
+        text::{one_line, sqs_safe_json},
+    },
     middleware::Options,
-    text::{one_line, sqs_safe_json},
 };
 use serde_json::json;
 
@@ -34,7 +35,7 @@ fn a_line_is_cut_to_its_bytes_and_holds_nothing_that_sqs_refuses() {
 fn words_are_read_as_typed() {
     assert_eq!((" Unknown-Channel".parse(), "SENT".parse()), (Ok(Reason::UnknownChannel), Ok(Status::Sent)));
     assert_eq!(
-        [Reason::IdConflict.as_str(), Status::Paused.as_str(), Change::Opened.name()],
+        [Reason::IdConflict.as_str(), Status::Paused.as_str(), ChannelChange::Opened.name()],
         ["id_conflict", "paused", "channel.opened"]
     );
     assert!("gone".parse::<Status>().unwrap_err().contains("use pending, paused"));
@@ -78,7 +79,7 @@ fn the_limits_are_those_of_the_manual() {
 #[test]
 fn the_schemas_say_what_the_json_is() {
     use utoipa::PartialSchema;
-    let (status, condition) = (json!(Status::schema()), json!(doorstep_core::rules::Condition::schema()));
+    let (status, condition) = (json!(Status::schema()), json!(doorstep_core::domain::rules::Condition::schema()));
     assert_eq!((&status["type"], &status["enum"][0]), (&json!("string"), &json!("pending")));
     assert_eq!((&condition["type"], &condition["additionalProperties"]), (&json!("object"), &json!(true)));
 }

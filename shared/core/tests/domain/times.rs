@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use doorstep_core::{
-    admin::TypedFilter,
-    time::{Span, Time},
+    domain::time::{Span, Time},
+    store::filter::TypedFilter,
 };
 
 #[test]

@@ -2,18 +2,18 @@
 
 use std::time::Duration;
 
-use doorstep_core::{
+use doorstep_core::domain::{
     channel::Tracking,
-    decide::{Outcome, Trouble},
-    delivery::{Reason, Status},
-    domain::record::{Effect::*, *},
     ids::{Carrier, ChannelKey, Token},
     limits,
     message::{
         Attributes,
         ReceiptStatus::{Delivered, Failed, Read},
     },
+    outcome::{Outcome, Trouble},
+    record::{Effect::*, Filing, *},
     settings::Settings,
+    status::{Reason, Status},
     time::{DAY, Time},
 };
 
@@ -38,13 +38,16 @@ fn an_arrival_is_a_new_record_even_over_one_that_is_gone() {
     assert_eq!((&new.message_id[..], new.shard, new.created_at, new.replays), ("m1", 3, START, 0));
     assert_eq!((&new.address, &new.activity, &new.rule), (&arrival().address, &arrival().activity, &arrival().rule));
     let week_later = after(41) + DAY * 7;
-    assert_eq!(happen(&sent(), Event::Arrive(&arrival()), Time(week_later.0 - 1)), Err(Refusal::Exists));
+    assert_eq!(
+        happen(&sent(), Event::Arrive(&arrival(), &Schedule::default()), Time(week_later.0 - 1)),
+        Err(Refusal::Exists)
+    );
     assert_eq!(happen(&sent(), receipt(Read, None), week_later), Err(Refusal::Missing));
-    let anew = happen(&sent(), Event::Arrive(&arrival()), week_later).unwrap().record;
+    let anew = happen(&sent(), Event::Arrive(&arrival(), &Schedule::default()), week_later).unwrap().record;
     assert_eq!((anew.version, &anew.token, anew.attempts), (sent().version + 1, &sent().token, 0));
 
     let replayed = Arrival { replayed_by: Some("dana".into()), ..arrival() };
-    let replayed = happen(&vacant(), Event::Arrive(&replayed), after(3)).unwrap().record;
+    let replayed = happen(&vacant(), Event::Arrive(&replayed, &Schedule::default()), after(3)).unwrap().record;
     assert_eq!((replayed.replays, &replayed.last_replay), (1, &Some(Replay { at: after(3), by: "dana".into() })));
 }
 
@@ -80,14 +83,14 @@ fn a_failure_is_in_the_history_and_waits_for_its_backoff() {
         response,
         replayed_by: None,
         replayed_at: None,
-        aim: Aim::default(),
+        aim: Destination::default(),
     };
     assert_eq!(record.history, [attempt]);
 }
 
 #[test]
 fn an_attempt_is_in_the_history_with_where_it_went_also_after_a_crash() {
-    let aim = Aim { to: Some("https://example.com".into()), request_bytes: Some(7) };
+    let aim = Destination { to: Some("https://example.com".into()), request_bytes: Some(7) };
     let aimed = happen(&waiting(), Event::Aim(&aim), after(40)).unwrap().record;
     let claimed = stored(happen(&aimed, claim(false), after(40)));
     assert!(!claimed.aim.is_empty());
@@ -123,7 +126,9 @@ fn a_request_that_was_not_made_gives_its_attempt_back() {
     assert_eq!((short.attempts, short.history.len()), (1, 1));
     for (age, wait) in [(1, 1), (40, 10), (1000, 60)] {
         let created = Time(after(1).0 - age * 1000);
-        let old = happen_under(&Settings::default(), None, Event::Arrive(&arrival()), created).unwrap().record;
+        let old = happen_under(&Settings::default(), None, Event::Arrive(&arrival(), &Schedule::default()), created)
+            .unwrap()
+            .record;
         let again = happen(&stored(happen(&old, claim(false), START)), unavailable(Trouble::Local), after(1)).unwrap();
         assert_eq!(again.record.state(), &State::Waiting { due_at: after(1 + wait), slot: None });
     }
@@ -241,7 +246,7 @@ fn receipts_only_move_a_delivery_on() {
 #[test]
 fn a_replay_starts_afresh_from_the_state_that_was_seen() {
     let (by, seen) = ("dana", after(1));
-    let Change { record, effects } = happen(&dead(), Event::Replay { by, seen }, seen).unwrap();
+    let Change { record, effects } = happen(&dead(), Event::Replay(ask(seen)), seen).unwrap();
     assert_eq!(
         (record.attempts, record.replays, &record.last_error, record.updated_at),
         (0, 1, &None, Time(seen.0 + 1))
@@ -256,22 +261,22 @@ fn a_replay_starts_afresh_from_the_state_that_was_seen() {
 
     let unkept = stored(happen(&first_claim(), accepted(None), seen));
     for (record, event, refusal) in [
-        (twice, Event::Replay { by, seen }, Refusal::Changed(Status::Failed)),
-        (sent(), Event::SendAgain { by, seen }, Refusal::Changed(Status::Sent)),
-        (held(), Event::Discard { seen }, Refusal::Changed(Status::Paused)),
-        (waiting(), Event::Replay { by, seen }, Refusal::NotDead(Status::Pending)),
-        (dead(), Event::SendAgain { by, seen }, Refusal::NotSent(Status::Failed)),
-        (unkept, Event::SendAgain { by, seen }, Refusal::NoActivity(Status::Sent)),
-        (dead_for(Reason::Malformed), Event::Replay { by, seen: START }, Refusal::Malformed),
+        (twice, Event::Replay(ask(seen)), Refusal::Changed(Status::Failed)),
+        (sent(), Event::SendAgain(ask(seen)), Refusal::Changed(Status::Sent)),
+        (held(), Event::Discard(ask(seen)), Refusal::Changed(Status::Paused)),
+        (waiting(), Event::Replay(ask(seen)), Refusal::NotDead(Status::Pending)),
+        (dead(), Event::SendAgain(ask(seen)), Refusal::NotSent(Status::Failed)),
+        (unkept, Event::SendAgain(ask(seen)), Refusal::NoActivity(Status::Sent)),
+        (dead_for(Reason::Malformed), Event::Replay(ask(START)), Refusal::Malformed),
     ] {
         assert_eq!(happen(&record, event, after(50)), Err(refusal));
     }
-    assert_eq!(happen(&sent(), Event::SendAgain { by, seen: after(41) }, after(50)).unwrap().record.provider_id, None);
+    assert_eq!(happen(&sent(), Event::SendAgain(ask(after(41))), after(50)).unwrap().record.provider_id, None);
 }
 
 #[test]
 fn a_discard_leaves_nothing_but_the_id_for_an_hour() {
-    let left = happen(&dead(), Event::Discard { seen: after(1) }, after(2)).unwrap().record;
+    let left = happen(&dead(), Event::Discard(ask(after(1))), after(2)).unwrap().record;
     let Facts { id, version, token, .. } = Facts::clone(&dead());
     let bare = Facts {
         id,
@@ -358,7 +363,7 @@ fn an_address_is_its_names() {
 #[test]
 fn a_record_keeps_the_attributes_that_it_arrives_with() {
     let traced = Arrival { attributes: Attributes::of_trace(Some("a")), ..arrival() };
-    let arrived = happen_under(&Settings::default(), None, Event::Arrive(&traced), START);
+    let arrived = happen_under(&Settings::default(), None, Event::Arrive(&traced, &Schedule::default()), START);
     assert_eq!(stored(arrived).attributes, traced.attributes);
 }
 

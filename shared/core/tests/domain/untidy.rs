@@ -2,11 +2,13 @@
 
 use doorstep_core::{
     Fault,
-    activity::Activity,
-    channel::{Channel, Scheme, Tracking},
-    config::Config,
-    json, loose,
-    rules::{self, Rule},
+    domain::{
+        activity::Activity,
+        channel::{Channel, Scheme, Tracking},
+        config::Config,
+        json, loose,
+        rules::{self, Rule},
+    },
 };
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -28,7 +30,7 @@ fn channel(keys: &str) -> Channel {
 
 fn matches(when: &str, activity: &str) -> bool {
     let rules = parse(&format!("rules: [{{id: r, channels: [a], when: {when}}}]")).unwrap().rules;
-    rules::route(&rules, &Activity::parse(activity).unwrap()).matched()
+    rules::route(&rules, &Activity::parse(activity).unwrap(), &Default::default()).matched()
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! A message's keys for order and time.
 
-use doorstep_core::{
+use doorstep_core::domain::{
     message::{Intake, When},
     time::{DAY, Time},
 };
@@ -11,7 +11,7 @@ const QUEUED: Time = Time(1_893_456_000_000);
 
 fn read(mut keys: Value) -> Result<(When, Option<Time>), String> {
     keys["activity"] = json!({});
-    let (.., when) = Intake::read_whole(&keys.to_string()).map_err(|malformed| malformed.why)?;
+    let (.., when) = Intake::read(&keys.to_string()).map_err(|malformed| malformed.why)?;
     when.start(QUEUED).map(|start| (when, start))
 }
 
@@ -56,6 +56,6 @@ fn what_cannot_be_kept_is_refused_with_its_cause() {
 fn they_are_read_inside_a_notification_and_not_from_an_activity() {
     let inner = json!({"delay": "1m", "activity": {}}).to_string();
     let wrapped = json!({"Type": "Notification", "MessageId": "n", "TopicArn": "t", "Message": inner});
-    assert!(Intake::read_whole(&wrapped.to_string()).unwrap().2.is_scheduled());
-    assert_eq!(Intake::read_whole(r#"{"type": "invoice", "expires_at": 7}"#).unwrap().2, When::default());
+    assert!(Intake::read(&wrapped.to_string()).unwrap().2.is_scheduled());
+    assert_eq!(Intake::read(r#"{"type": "invoice", "expires_at": 7}"#).unwrap().2, When::default());
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use base64::{Engine as _, engine::general_purpose::STANDARD};
-use doorstep_core::text::{one_line, sqs_allows};
+use doorstep_core::domain::text::{one_line, sqs_allows};
 use serde::Deserialize;
 
 use super::{Result, SqsError};

@@ -5,16 +5,21 @@ mod attributes;
 use std::{collections::BTreeSet, sync::Arc};
 
 use doorstep_core::{
-    error::with_causes,
-    limits,
-    ports::{Outgoing, Queue},
-    text::{one_line, sqs_allows, sqs_allows_id},
+    domain::{
+        error::with_causes,
+        limits,
+        text::{one_line, sqs_allows, sqs_allows_id},
+    },
+    store::ports::{Outgoing, Queue},
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use self::attributes::Attributes;
-use crate::queue::{self, Labelled, LocalQueues};
+use crate::{
+    peers::random_id,
+    queue::{self, Labelled, LocalQueues},
+};
 
 const BATCH_ENTRIES: usize = 10;
 
@@ -114,7 +119,7 @@ impl Send {
 
 /// In the shape of a UUID, as SQS's are.
 fn message_id() -> String {
-    let hex = format!("{:032x}", queue::random_id());
+    let hex = format!("{:032x}", random_id());
     [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use aws_sdk_dynamodb::types::AttributeValue as Sdk;
 use doorstep_aws::dynamo::shortcut::Attributes;
-use doorstep_core::ports::Put;
+use doorstep_core::store::ports::Put;
 use dynoxide::{
     AttributeValue, DynoxideError, Result,
     storage::{Storage, TableMetadata, compute_hash_prefix},

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use doorstep_aws::dynamo::shortcut::{Attributes, Shortcut, Taken};
-use doorstep_core::{ids::Token, ports::Put};
+use doorstep_core::{domain::ids::Token, store::ports::Put};
 
 use super::{
     LocalTables,

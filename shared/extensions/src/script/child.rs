@@ -14,7 +14,6 @@ use std::{
 };
 
 use super::{
-    os,
     wire::{self, Job, Report},
     worker,
 };
@@ -31,7 +30,7 @@ impl Child {
     /// A worker that is ready for a job.
     pub fn start(deadline: Instant) -> io::Result<Self> {
         // The reference keeps the constructor in the program, whatever the linker prunes.
-        std::hint::black_box(&os::CONSTRUCTOR);
+        std::hint::black_box(&worker::CONSTRUCTOR);
         if env::var_os(worker::VARIABLE).is_some() {
             return Err(io::Error::other("this process was meant to be one"));
         }

@@ -1,14 +1,21 @@
-//! Why a script gave no activity, in words for its author and with the line.
+//! A script's limits, and why it gave no activity, in words for its author and with the line.
+
+use std::time::Duration;
 
 use doorstep_core::{
-    limits,
+    domain::{limits, text::one_line, time::Span},
     middleware::{Crash, Stop},
-    text::one_line,
-    time::Span,
 };
-use rquickjs::{Coerced, Ctx, Value};
+use rquickjs::{Coerced, Ctx, Object, Value};
 
-use super::sandbox::{FILE, MEMORY_MIB, STACK_MIB, Sandbox, TIME};
+/// CPU time. Half of the chain's limit, which leaves time to read the activity.
+pub(super) const TIME: Duration = Duration::from_secs(1);
+/// Eight scripts can run at once in a function of 512 MB.
+pub(super) const MEMORY_MIB: usize = 32;
+/// Half of the engine thread's stack. The rest is for our own frames, and for what the engine uses between its checks.
+pub(super) const STACK_MIB: usize = 1;
+/// The name of the user's source in a stack trace.
+pub(super) const FILE: &str = "script";
 
 pub(super) const THROW: &str = "throw";
 /// Every kind of crash that a worker reports.
@@ -16,35 +23,35 @@ pub(super) const KINDS: [&str; 5] = ["error", "memory", "stack", THROW, "timeout
 /// Leaves room for the line in a record's `last_error`.
 const MESSAGE_BYTES: usize = limits::ERROR_BYTES - 100;
 
-pub(super) enum Failure {
-    Engine(rquickjs::Error),
+pub(super) enum ScriptError {
+    QuickJs(rquickjs::Error),
     /// What the script defines or returns is of no use.
     Refused(String),
 }
 
-impl From<rquickjs::Error> for Failure {
+impl From<rquickjs::Error> for ScriptError {
     fn from(error: rquickjs::Error) -> Self {
-        Self::Engine(error)
+        Self::QuickJs(error)
     }
 }
 
-impl From<serde_json::Error> for Failure {
+impl From<serde_json::Error> for ScriptError {
     fn from(error: serde_json::Error) -> Self {
         Self::Refused(format!("a key of the activity is not valid Unicode: {error}"))
     }
 }
 
-impl Failure {
-    pub(super) fn into_stop(self, sandbox: &Sandbox, timed_out: bool) -> Stop {
+impl ScriptError {
+    pub(super) fn into_stop<'js>(self, ctx: &Ctx<'js>, prelude: &Object<'js>, timed_out: bool) -> Stop {
         let thrown = match self {
-            Failure::Engine(rquickjs::Error::Exception) => sandbox.ctx.catch(),
-            Failure::Engine(error) => return crash("error", error.to_string(), String::new()),
-            Failure::Refused(why) => return crash("error", why, String::new()),
+            ScriptError::QuickJs(rquickjs::Error::Exception) => ctx.catch(),
+            ScriptError::QuickJs(error) => return crash("error", error.to_string(), String::new()),
+            ScriptError::Refused(why) => return crash("error", why, String::new()),
         };
         let stack = thrown.as_object().and_then(|error| error.get::<_, String>("stack").ok());
-        let stack = stack.or_else(|| sandbox.prelude.get("lastStack").ok()).unwrap_or_default();
+        let stack = stack.or_else(|| prelude.get("lastStack").ok()).unwrap_or_default();
         let memory = format!("exceeded the memory limit of {MEMORY_MIB} MiB");
-        let (kind, reason) = match text(&sandbox.ctx, thrown.clone()).as_deref() {
+        let (kind, reason) = match text(ctx, thrown.clone()).as_deref() {
             _ if timed_out => ("timeout", out_of_time()),
             // The engine throws null when there is no room even for an error.
             _ if thrown.is_null() => ("memory", format!("{memory}, or threw null")),

@@ -1,8 +1,6 @@
-//! What a worker needs from the operating system and `std` does not offer. All of the crate's unsafe code is here.
+//! What a worker needs from the operating system and `std` does not offer.
 
-// A worker has to start in any program that links this crate, with no call from its `main`. `fork` without `exec` is
-// not sound once there are threads, so the program is started again and a constructor takes over. Placing a
-// constructor has no safe form, and neither has closing descriptors that nothing in this process owns.
+// Signals, CPU timers and closing descriptors that nothing in this process owns have no safe form.
 #![allow(unsafe_code)]
 
 use std::{
@@ -12,13 +10,6 @@ use std::{
     sync::atomic::{AtomicU64, Ordering::Relaxed},
     time::Duration,
 };
-
-/// The loader calls this before `main`, once the C library is ready. What it runs needs nothing that Rust's `main`
-/// sets up, and cannot unwind out of an `extern "C"` function.
-#[used]
-#[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func,mod_init_funcs"))]
-#[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
-pub(super) static CONSTRUCTOR: extern "C" fn() = super::worker::serve_if_asked;
 
 /// What a process ends with when its CPU time is up.
 pub(super) const OUT_OF_CPU_TIME: i32 = libc::SIGPROF;

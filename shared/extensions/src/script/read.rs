@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use doorstep_core::json;
+use doorstep_core::domain::json;
 use rquickjs::{Array, Ctx, Function, IntoJs, Object, Symbol, Value, object::Property};
 use serde_json::value::RawValue;
 
-use super::{failure::Failure, numbers, sandbox::Sandbox};
+use super::{failure::ScriptError, numbers, sandbox::Sandbox};
 
 pub(super) struct Reader<'a, 'js> {
     ctx: Ctx<'js>,
@@ -20,12 +20,12 @@ pub(super) struct Reader<'a, 'js> {
 }
 
 impl<'a, 'js> Reader<'a, 'js> {
-    pub fn new(sandbox: &Sandbox<'_, 'js>) -> Result<Self, Failure> {
+    pub fn new(sandbox: &Sandbox<'_, 'js>) -> Result<Self, ScriptError> {
         let (ctx, wide) = (sandbox.ctx.clone(), sandbox.prelude.get("wide")?);
         Ok(Self { mark: ctx.eval("Symbol('source')")?, ctx, wide, texts: Vec::new(), spellings: HashMap::new() })
     }
 
-    pub fn read(&mut self, json: &'a str) -> Result<Value<'js>, Failure> {
+    pub fn read(&mut self, json: &'a str) -> Result<Value<'js>, ScriptError> {
         let container = match json.as_bytes()[0] {
             b'{' => {
                 let object = Object::new(self.ctx.clone())?;
@@ -52,7 +52,7 @@ impl<'a, 'js> Reader<'a, 'js> {
         Ok(container.into_value())
     }
 
-    fn number(&mut self, json: &'a str) -> Result<Value<'js>, Failure> {
+    fn number(&mut self, json: &'a str) -> Result<Value<'js>, ScriptError> {
         let Some(double) = numbers::as_double(json) else { return Ok(self.wide.call((json,))?) };
         // Not `2.0`: a count that the script works out must not turn into that because a price has the same value.
         if double.fract() != 0.0 || double.abs() > numbers::MAX_SAFE {
@@ -62,7 +62,7 @@ impl<'a, 'js> Reader<'a, 'js> {
     }
 
     /// The text of the activity's object or array that this one is, or is a copy of.
-    pub fn source_of(&self, container: &Object<'js>) -> Result<Option<&'a str>, Failure> {
+    pub fn source_of(&self, container: &Object<'js>) -> Result<Option<&'a str>, ScriptError> {
         let place: Option<usize> = container.get(self.mark.clone())?;
         Ok(place.and_then(|place| self.texts.get(place).copied()))
     }

@@ -14,21 +14,13 @@ use rquickjs::{
 };
 
 use super::{
-    failure::{self, Failure},
+    failure::{self, FILE, MEMORY_MIB, STACK_MIB, ScriptError, TIME},
     numbers, os,
 };
 
-/// CPU time. Half of the chain's limit, which leaves time to read the activity.
-pub(super) const TIME: Duration = Duration::from_secs(1);
 /// The engine looks at the limit only between steps of the script, and can then name the line. If it has not done so
 /// this much later, it is inside a built-in, and a signal ends the process.
 const GRACE: Duration = Duration::from_millis(100);
-/// Eight scripts can run at once in a function of 512 MB.
-pub(super) const MEMORY_MIB: usize = 32;
-/// Half of the engine thread's stack. The rest is for our own frames, and for what the engine uses between its checks.
-pub(super) const STACK_MIB: usize = 1;
-/// The name of the user's source in a stack trace.
-pub(super) const FILE: &str = "script";
 
 pub(super) struct Sandbox<'a, 'js> {
     pub ctx: Ctx<'js>,
@@ -54,7 +46,7 @@ impl Watch {
     }
 }
 
-pub(super) fn run<T>(source: &str, work: impl Fn(&Sandbox) -> Result<T, Failure>) -> Result<T, Stop> {
+pub(super) fn run<T>(source: &str, work: impl Fn(&Sandbox) -> Result<T, ScriptError>) -> Result<T, Stop> {
     let first = run_once(source, false, &work);
     // A thrown value that is not an Error has no stack. A hook can see where it came from, but that hook would cost the
     // stack of a limit's error, so it gets a run of its own. A script has no effects to repeat.
@@ -69,7 +61,7 @@ pub(super) fn run<T>(source: &str, work: impl Fn(&Sandbox) -> Result<T, Failure>
     }
 }
 
-fn run_once<T>(source: &str, traced: bool, work: &impl Fn(&Sandbox) -> Result<T, Failure>) -> Result<T, Stop> {
+fn run_once<T>(source: &str, traced: bool, work: &impl Fn(&Sandbox) -> Result<T, ScriptError>) -> Result<T, Stop> {
     let no_engine = |error| Stop::Retry(format!("could not start the script engine: {error}"));
     // For reading the activity. `load` then sets the script's own.
     os::end_after_cpu_time(Some(CHAIN_TIME_LIMIT));
@@ -82,7 +74,7 @@ fn run_once<T>(source: &str, traced: bool, work: &impl Fn(&Sandbox) -> Result<T,
     let result = Context::full(&runtime).map_err(no_engine)?.with(|ctx| {
         let prelude = furnish(&ctx, watch.clone(), traced).map_err(no_engine)?;
         let sandbox = Sandbox { ctx, prelude, source, watch: &watch };
-        work(&sandbox).map_err(|failure| failure.into_stop(&sandbox, watch.timed_out.get()))
+        work(&sandbox).map_err(|failure| failure.into_stop(&sandbox.ctx, &sandbox.prelude, watch.timed_out.get()))
     });
     os::end_after_cpu_time(None);
     watch.halt.get().map_or(result, |reason| Err(Stop::Halt(reason.clone())))
@@ -101,7 +93,7 @@ fn furnish<'js>(ctx: &Ctx<'js>, watch: Rc<Watch>, traced: bool) -> rquickjs::Res
 
 impl<'js> Sandbox<'_, 'js> {
     /// Starts the clock, runs the script's top level, and gives its `transform`.
-    pub fn load(&self) -> Result<Function<'js>, Failure> {
+    pub fn load(&self) -> Result<Function<'js>, ScriptError> {
         self.watch.deadline.get_or_init(|| os::cpu_time() + TIME);
         os::end_after_cpu_time(Some(TIME + GRACE));
         let mut options = EvalOptions::default();
@@ -109,7 +101,7 @@ impl<'js> Sandbox<'_, 'js> {
         self.ctx.eval_with_options::<Value, _>(self.source, options)?;
         // Evaluated, because a `const` is not a property of the global object.
         let found: Option<Function> = self.ctx.eval("typeof transform === 'function' ? transform : null")?;
-        let refusal = |why: &str| Err(Failure::Refused(why.into()));
+        let refusal = |why: &str| Err(ScriptError::Refused(why.into()));
         let Some(transform) = found else {
             return refusal("the script must define `function transform(activity, channel)`");
         };

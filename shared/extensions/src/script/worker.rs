@@ -7,10 +7,10 @@ use doorstep_core::middleware::Stop;
 use rquickjs::Value;
 
 use super::{
-    failure::Failure,
+    failure::{STACK_MIB, ScriptError},
     os,
     read::Reader,
-    sandbox::{self, STACK_MIB},
+    sandbox,
     wire::{self, Job, Report},
     write::Writer,
 };
@@ -18,8 +18,17 @@ use super::{
 /// Set in a worker's environment.
 pub(super) const VARIABLE: &str = "DOORSTEP_SCRIPT_WORKER";
 
+/// A worker has to start in any program that links this crate, with no call from its `main`. `fork` without `exec` is
+/// not sound once there are threads, so the program is started again and this takes over. The loader calls it once the
+/// C library is ready. What it runs needs nothing that Rust's `main` sets up, and cannot unwind out of it.
+#[used]
+#[allow(unsafe_code)]
+#[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func,mod_init_funcs"))]
+#[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
+pub(super) static CONSTRUCTOR: extern "C" fn() = serve_if_asked;
+
 /// Runs before `main` in every program that has scripts, and returns unless the process is a worker.
-pub(super) extern "C" fn serve_if_asked() {
+extern "C" fn serve_if_asked() {
     if std::env::var_os(VARIABLE).is_some() {
         serve().ok();
         os::exit();
@@ -63,7 +72,7 @@ fn run(job: &Job, activity: &str) -> Result<String, Stop> {
             let arguments = (reader.read(activity)?, parse(channel)?, parse(message)?);
             let returned: Value = sandbox.load()?.call(arguments)?;
             if let Some(wrong) = not_an_activity(&returned) {
-                return Err(Failure::Refused(format!("`transform` returned {wrong}")));
+                return Err(ScriptError::Refused(format!("`transform` returned {wrong}")));
             }
             Writer::new(sandbox, &reader)?.activity(returned, activity)
         }),

@@ -3,11 +3,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use doorstep_core::{activity::Fields, json, limits, text::one_line};
+use doorstep_core::domain::{activity::Fields, json, limits, text::one_line};
 use rquickjs::{Coerced, Object, Value, atom::PredefinedAtom, function::This};
 use serde_json::value::RawValue;
 
-use super::{failure::Failure, numbers, read::Reader, sandbox::Sandbox};
+use super::{failure::ScriptError, numbers, read::Reader, sandbox::Sandbox};
 
 pub(super) struct Writer<'a, 'js> {
     sandbox: &'a Sandbox<'a, 'js>,
@@ -19,17 +19,17 @@ pub(super) struct Writer<'a, 'js> {
 }
 
 impl<'a, 'js> Writer<'a, 'js> {
-    pub fn new(sandbox: &'a Sandbox<'a, 'js>, reader: &'a Reader<'a, 'js>) -> Result<Self, Failure> {
+    pub fn new(sandbox: &'a Sandbox<'a, 'js>, reader: &'a Reader<'a, 'js>) -> Result<Self, ScriptError> {
         Ok(Self { sandbox, reader, plain: sandbox.prelude.get("plain")?, json: String::new(), path: Vec::new() })
     }
 
-    pub fn activity(mut self, value: Value<'js>, published: &'a str) -> Result<String, Failure> {
+    pub fn activity(mut self, value: Value<'js>, published: &'a str) -> Result<String, ScriptError> {
         self.value(value, Some(published))?;
         Ok(self.json)
     }
 
     /// `was` is the published text at this place, if there was any.
-    fn value(&mut self, mut value: Value<'js>, was: Option<&'a str>) -> Result<(), Failure> {
+    fn value(&mut self, mut value: Value<'js>, was: Option<&'a str>) -> Result<(), ScriptError> {
         if let Some(object) = value.as_object()
             && let Some(convert) = object.get::<_, Value>(PredefinedAtom::ToJSON)?.into_function()
         {
@@ -44,12 +44,12 @@ impl<'a, 'js> Writer<'a, 'js> {
         }
         if self.json.len() > limits::TRANSFORMED_BYTES {
             let why = format!("the transformed activity is over the limit of {} bytes", limits::TRANSFORMED_BYTES);
-            return Err(Failure::Refused(why));
+            return Err(ScriptError::Refused(why));
         }
         Ok(())
     }
 
-    fn scalar(&self, value: Value<'js>, was: Option<&str>) -> Result<String, Failure> {
+    fn scalar(&self, value: Value<'js>, was: Option<&str>) -> Result<String, ScriptError> {
         let ctx = &self.sandbox.ctx;
         if let Some(double) = value.as_number() {
             let unchanged = was.filter(|was| numbers::as_double(was) == Some(double));
@@ -85,7 +85,7 @@ impl<'a, 'js> Writer<'a, 'js> {
         Ok(ctx.json_stringify(value)?.map_or(Ok("null".into()), |json| json.to_string())?)
     }
 
-    fn container(&mut self, object: &Object<'js>, was: Option<&'a str>) -> Result<(), Failure> {
+    fn container(&mut self, object: &Object<'js>, was: Option<&'a str>) -> Result<(), ScriptError> {
         let kind = match object.get_prototype() {
             _ if object.is_array() => "Array".to_string(),
             Some(prototype) if prototype == self.plain => "Object".into(),
@@ -100,7 +100,7 @@ impl<'a, 'js> Writer<'a, 'js> {
             "Array" | "Object" if self.path.len() >= limits::NESTING => {
                 let limit = limits::NESTING;
                 let why = format!("the activity holds itself, or nests deeper than the limit of {limit} levels");
-                return Err(Failure::Refused(why));
+                return Err(ScriptError::Refused(why));
             }
             "Array" => self.array(object, source.filter(|text| text.starts_with('[')))?,
             "Object" => self.object(object, source, was)?,
@@ -113,7 +113,7 @@ impl<'a, 'js> Writer<'a, 'js> {
     }
 
     /// True if the array equals `source`.
-    fn array(&mut self, array: &Object<'js>, source: Option<&'a str>) -> Result<bool, Failure> {
+    fn array(&mut self, array: &Object<'js>, source: Option<&'a str>) -> Result<bool, ScriptError> {
         let old: Vec<&RawValue> = serde_json::from_str(source.unwrap_or("[]"))?;
         let length: u32 = array.get("length")?;
         let mut unchanged = source.is_some() && old.len() == length as usize;
@@ -127,7 +127,12 @@ impl<'a, 'js> Writer<'a, 'js> {
     }
 
     /// True if the object equals `source`.
-    fn object(&mut self, object: &Object<'js>, source: Option<&'a str>, was: Option<&'a str>) -> Result<bool, Failure> {
+    fn object(
+        &mut self,
+        object: &Object<'js>,
+        source: Option<&'a str>,
+        was: Option<&'a str>,
+    ) -> Result<bool, ScriptError> {
         let is_object = |text: &&str| text.starts_with('{');
         let source = source.filter(is_object);
         let mut old = json::fields(source.unwrap_or("{}"))?;
@@ -157,7 +162,7 @@ impl<'a, 'js> Writer<'a, 'js> {
     }
 
     /// True if the member came out as it was.
-    fn member(&mut self, key: String, value: Value<'js>, was: Option<&'a RawValue>) -> Result<bool, Failure> {
+    fn member(&mut self, key: String, value: Value<'js>, was: Option<&'a RawValue>) -> Result<bool, ScriptError> {
         let (start, was) = (self.json.len(), was.map(RawValue::get));
         self.path.push(key);
         self.value(value, was)?;
@@ -165,9 +170,13 @@ impl<'a, 'js> Writer<'a, 'js> {
         Ok(was == Some(&self.json[start..]))
     }
 
-    fn refusal(&self, what: &str) -> Failure {
+    fn refusal(&self, what: &str) -> ScriptError {
         let path = one_line(&self.path.join("."), 120);
-        Failure::Refused(if path.is_empty() { format!("the result is {what}") } else { format!("`{path}` is {what}") })
+        ScriptError::Refused(if path.is_empty() {
+            format!("the result is {what}")
+        } else {
+            format!("`{path}` is {what}")
+        })
     }
 }
 

@@ -1,19 +1,15 @@
 //! The audit log.
 
-use axum::{Json, extract::State};
-use doorstep_core::admin::{self, AuditEntry};
+use axum::Json;
+use doorstep_core::admin::audit::{self, AuditEntry};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{
-    Shared,
-    bearer::Reader,
+    call::{Call, Whose},
     cursor::{self, Paging},
 };
-use crate::{
-    input::Params,
-    problem::{Problem, Result},
-};
+use crate::problem::{Problem, Result};
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct AuditPage {
@@ -22,15 +18,11 @@ pub(super) struct AuditPage {
 }
 
 /// List who changed, revealed, replayed, discarded or erased what, newest first
-#[utoipa::path(get, path = "/v1/audit", tag = "audit", params(Paging),
+#[utoipa::path(get, path = "/v1/audit", tag = "audit", params(Whose, Paging),
     responses((status = 200, description = "One page.", body = AuditPage)))]
-pub async fn list_audit(
-    Reader(caller): Reader,
-    State(engine): Shared,
-    Params(paging): Params<Paging>,
-) -> Result<Json<AuditPage>> {
-    let ((limit, after), scope) = (paging.read(&caller)?, caller.scope(paging.tenant.as_deref())?.into());
-    let found = admin::audit_log(&engine, scope, after, limit + 1).await.map_err(Problem::in_query)?;
-    let (items, next_cursor) = cursor::cut(&caller, found, limit, |entry| entry.id.clone());
+pub async fn list_audit(Call(who, instance, paging): Call<Paging>) -> Result<Json<AuditPage>> {
+    let (limit, after) = paging.read(&who)?;
+    let mut items = audit::list(&who, &instance, after, limit + 1).await.map_err(Problem::in_query)?;
+    let next_cursor = cursor::cut(&who, &mut items, limit, |entry| entry.id.clone());
     Ok(Json(AuditPage { items, next_cursor }))
 }

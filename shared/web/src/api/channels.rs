@@ -2,38 +2,28 @@
 
 use axum::{
     Json,
-    extract::State,
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
 use doorstep_core::{
-    activity::Activity,
-    admin::{self, ChannelTest, ChannelView},
-    channel::Channel,
-    ids::ChannelKey,
+    admin::{
+        channels::{self, ChannelStats, ChannelTest, ChannelView},
+        event_types,
+    },
+    domain::{activity::Activity, limits},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{json, value::RawValue};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{
-    Shared, Whose,
-    bearer::{Reader, Writer},
+    call::{Call, Id, Whose, within},
     cursor::{self, Paging},
 };
 use crate::{
-    caller::Caller,
-    editing,
-    input::{Body, Params, Segments, either},
+    input::Body,
     problem::{Problem, Result},
 };
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Path)]
-pub(super) struct Named {
-    #[param(example = "orders")]
-    pub id: String,
-}
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct ChannelList {
@@ -42,86 +32,57 @@ pub(super) struct ChannelList {
 }
 
 /// List channels, by tenant and id
-#[utoipa::path(get, path = "/v1/channels", tag = "channels", params(Paging),
+#[utoipa::path(get, path = "/v1/channels", tag = "channels", params(Whose, Paging),
     responses((status = 200, description = "One page.", body = ChannelList)))]
-pub async fn list_channels(
-    Reader(caller): Reader,
-    State(engine): Shared,
-    Params(paging): Params<Paging>,
-) -> Result<Json<ChannelList>> {
-    let (limit, after) = paging.read(&caller)?;
-    let position = |channel: &ChannelView| format!("{}/{}", channel.tenant, channel.id);
-    let items = admin::channels_page(&engine, caller.scope(paging.tenant.as_deref())?.into(), after, limit + 1).await?;
-    let (items, next_cursor) = cursor::cut(&caller, items, limit, position);
+pub async fn list_channels(Call(who, instance, paging): Call<Paging>) -> Result<Json<ChannelList>> {
+    let (limit, after) = paging.read(&who)?;
+    let mut items = channels::list(&who, &instance, after, limit + 1).await?;
+    let next_cursor = cursor::cut(&who, &mut items, limit, |channel| channel.key().to_string());
     Ok(Json(ChannelList { items, next_cursor }))
 }
 
 /// Create a channel
 #[utoipa::path(post, path = "/v1/channels", tag = "channels", params(Whose),
-    request_body(content = Channel, example = json!({"id": "orders", "config": {"url": "http://127.0.0.1:9000/"}})),
+    request_body(content = doorstep_core::domain::channel::Channel,
+        example = json!({"id": "orders", "config": {"url": "http://127.0.0.1:9000/"}})),
     responses((status = 201, description = "The channel, with its `secret` this once.", body = ChannelView)))]
-pub async fn create_channel(
-    Writer(caller): Writer,
-    State(engine): Shared,
-    Params(whose): Params<Whose>,
-    body: Body,
-) -> Result<Response> {
-    let key = editing::create_channel(&engine, &caller, whose.tenant.as_deref(), body.object()?).await?;
-    let mut created = json!(admin::channel(&engine, caller.sees(), &key).await?);
-    created["secret"] = json!(admin::channel_with_secrets(&engine, caller.sees(), &key).await?.secret);
-    let location = [(header::LOCATION, format!("/v1/channels/{}?tenant={}", key.channel, key.tenant))];
+pub async fn create_channel(Call(who, instance, _): Call, body: Body) -> Result<Response> {
+    let (channel, secret) = channels::create(&who, &instance, body.object()?).await?;
+    let location = [(header::LOCATION, format!("/v1/channels/{}?tenant={}", channel.id, channel.tenant))];
+    let mut created = json!(channel);
+    created["secret"] = json!(secret);
     Ok((StatusCode::CREATED, location, Json(created)).into_response())
 }
 
 /// Show a channel, with its credentials masked
-#[utoipa::path(get, path = "/v1/channels/{id}", tag = "channels", params(Named, Whose),
+#[utoipa::path(get, path = "/v1/channels/{id}", tag = "channels", params(Whose),
     responses((status = 200, description = "The channel.", body = ChannelView)))]
-pub async fn show_channel(
-    Reader(caller): Reader,
-    State(engine): Shared,
-    Segments(named): Segments<Named>,
-    Params(whose): Params<Whose>,
-) -> Result<Json<ChannelView>> {
-    Ok(Json(admin::channel(&engine, caller.sees(), &caller.channel(whose.tenant.as_deref(), &named.id)?).await?))
+pub async fn show_channel(Call(who, instance, _): Call, id: Id) -> Result<Json<ChannelView>> {
+    Ok(Json(channels::get(&who, &instance, &id.0).await?))
 }
 
 /// Change a channel by a JSON merge patch (RFC 7396)
-#[utoipa::path(patch, path = "/v1/channels/{id}", tag = "channels", params(Named, Whose),
+#[utoipa::path(patch, path = "/v1/channels/{id}", tag = "channels", params(Whose),
     request_body(content = Object, example = json!({"retry_policy": {"max_attempts": 8}, "rate_limit": null})),
     responses((status = 200, description = "The channel as it is now.", body = ChannelView)))]
-pub async fn change_channel(
-    Writer(caller): Writer,
-    State(engine): Shared,
-    Segments(named): Segments<Named>,
-    Params(whose): Params<Whose>,
-    body: Body,
-) -> Result<Json<ChannelView>> {
-    let key = caller.channel(whose.tenant.as_deref(), &named.id)?;
-    Ok(Json(editing::change_channel(&engine, &caller, &key, body.object()?).await?))
+pub async fn change_channel(Call(who, instance, _): Call, id: Id, body: Body) -> Result<Json<ChannelView>> {
+    Ok(Json(channels::patch(&who, &instance, &id.0, body.object()?).await?))
 }
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Deletion {
-    /// For a key of all tenants. A tenant's key can name only its own.
-    tenant: Option<String>,
     /// Answer 409 if a rule or the tenant's `events_channel` names the channel.
     if_unused: Option<bool>,
 }
 
 /// Delete a channel. What waits for it becomes `unknown_channel` dead letters
-#[utoipa::path(delete, path = "/v1/channels/{id}", tag = "channels", params(Named, Deletion),
+#[utoipa::path(delete, path = "/v1/channels/{id}", tag = "channels", params(Whose, Deletion),
     responses((status = 204, description = "It is gone.", headers(("doorstep-still-named-by" = String,
         description = "The first 20 rules and settings that name it, and will now make dead letters.")))))]
-pub async fn delete_channel(
-    Writer(caller): Writer,
-    State(engine): Shared,
-    Segments(named): Segments<Named>,
-    Params(Deletion { tenant, if_unused }): Params<Deletion>,
-) -> Result<Response> {
-    let key = caller.channel(tenant.as_deref(), &named.id)?;
-    let mut users = admin::delete_channel(&engine, caller.sees(), &key, if_unused == Some(true)).await?;
+pub async fn delete_channel(Call(who, instance, query): Call<Deletion>, id: Id) -> Result<Response> {
+    let mut users = channels::delete(&who, &instance, &id.0, query.if_unused == Some(true)).await?;
     users.truncate(20);
     let warning = (!users.is_empty()).then(|| [("doorstep-still-named-by", users.join(", "))]);
     Ok((StatusCode::NO_CONTENT, warning, ()).into_response())
@@ -129,82 +90,61 @@ pub async fn delete_channel(
 
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Reasoned {
+struct Reasoned {
     /// As in the query.
     tenant: Option<String>,
     /// For the channel's `why`, and the status event.
     reason: Option<String>,
 }
 
-impl Reasoned {
-    /// The channel, and why it is `done`.
-    fn read(caller: &Caller, named: Named, whose: Whose, body: &Body, done: &str) -> Result<(ChannelKey, String)> {
-        let Self { tenant, reason } = body.optional()?;
-        let key = caller.channel(either("tenant", whose.tenant, tenant)?.as_deref(), &named.id)?;
-        Ok((key, format!("{done} by {}{}", caller.name, reason.map(|why| format!(": {why}")).unwrap_or_default())))
-    }
-}
-
 /// Hold a channel's deliveries, at no cost in attempts
-#[utoipa::path(post, path = "/v1/channels/{id}/pause", tag = "channels", params(Named, Whose), request_body = Option<Reasoned>,
+#[utoipa::path(post, path = "/v1/channels/{id}/pause", tag = "channels", params(Whose), request_body = Option<Reasoned>,
     responses((status = 200, description = "The channel as it is now.", body = ChannelView)))]
-pub async fn pause_channel(
-    Writer(caller): Writer,
-    State(engine): Shared,
-    Segments(named): Segments<Named>,
-    Params(whose): Params<Whose>,
-    body: Body,
-) -> Result<Json<ChannelView>> {
-    let (key, why) = Reasoned::read(&caller, named, whose, &body, "paused")?;
-    admin::pause_channel(&engine, caller.sees(), &key, &why).await?;
-    Ok(Json(admin::channel(&engine, caller.sees(), &key).await?))
+pub async fn pause_channel(Call(who, instance, _): Call, id: Id, body: Body) -> Result<Json<ChannelView>> {
+    let Reasoned { tenant, reason } = body.optional()?;
+    let who = within(&who, &instance, tenant.as_deref()).await?;
+    channels::pause(&who, &instance, &id.0, reason.as_deref()).await?;
+    Ok(Json(channels::get(&who, &instance, &id.0).await?))
 }
 
-/// End a pause, an open circuit or a `Retry-After`, and release what was held
-#[utoipa::path(post, path = "/v1/channels/{id}/resume", tag = "channels", params(Named, Whose), request_body = Option<Reasoned>,
+/// End a pause, an open circuit or a `Retry-After`, and release what was held. Only an operator ends an operator's pause
+#[utoipa::path(post, path = "/v1/channels/{id}/resume", tag = "channels", params(Whose), request_body = Option<Reasoned>,
     responses((status = 200, description = "The channel as it is now.", body = ChannelView)))]
-pub async fn resume_channel(
-    Writer(caller): Writer,
-    State(engine): Shared,
-    Segments(named): Segments<Named>,
-    Params(whose): Params<Whose>,
-    body: Body,
-) -> Result<Json<ChannelView>> {
-    let (key, why) = Reasoned::read(&caller, named, whose, &body, "resumed")?;
-    admin::resume_channel(&engine, caller.sees(), &key, &why).await?;
-    Ok(Json(admin::channel(&engine, caller.sees(), &key).await?))
+pub async fn resume_channel(Call(who, instance, _): Call, id: Id, body: Body) -> Result<Json<ChannelView>> {
+    let Reasoned { tenant, reason } = body.optional()?;
+    let who = within(&who, &instance, tenant.as_deref()).await?;
+    channels::resume(&who, &instance, &id.0, reason.as_deref()).await?;
+    Ok(Json(channels::get(&who, &instance, &id.0).await?))
 }
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Sample {
-    /// For a key of all tenants. A tenant's key can name only its own.
-    tenant: Option<String>,
     /// Send this event type's example.
     event_type: Option<String>,
 }
 
 /// Send a sample activity now, past the queue and any pause. Nothing is recorded
-#[utoipa::path(post, path = "/v1/channels/{id}/test", tag = "channels", params(Named, Sample),
+#[utoipa::path(post, path = "/v1/channels/{id}/test", tag = "channels", params(Whose, Sample),
     request_body(content = Option<Object>, description = "The activity; without one, an event type's example or a sample of Doorstep's."),
     responses((status = 200, description = "What happened, also if the endpoint refused.", body = ChannelTest)))]
-pub async fn test_channel(
-    Writer(caller): Writer,
-    State(engine): Shared,
-    Segments(named): Segments<Named>,
-    Params(asked): Params<Sample>,
-    body: Body,
-) -> Result<Json<ChannelTest>> {
-    let key = caller.channel(asked.tenant.as_deref(), &named.id)?;
+pub async fn test_channel(Call(who, instance, query): Call<Sample>, id: Id, body: Body) -> Result<Json<ChannelTest>> {
     let raw: Option<&RawValue> = if body.0.is_empty() { None } else { body.json()? };
-    if body.0.len() > doorstep_core::limits::MESSAGE_BYTES {
+    if body.0.len() > limits::MESSAGE_BYTES {
         return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "the activity is over the limit of 1 MiB"));
     }
-    let sample = match (raw, asked.event_type) {
+    let sample = match (raw, query.event_type) {
         (Some(_), Some(_)) => return Err(Problem::invalid("give an activity or an event_type, not both")),
-        (_, Some(name)) => Some(admin::example_of(&engine, &name).await?),
+        (_, Some(name)) => Some(event_types::example_of(&who, &instance, &name).await?),
         (raw, None) => raw.map(Activity::from_raw).transpose().map_err(Problem::invalid)?,
     };
-    Ok(Json(admin::test_channel(&engine, caller.sees(), &key, sample).await?))
+    Ok(Json(channels::test(&who, &instance, &id.0, sample).await?))
+}
+
+/// Show what a channel has sent, failed and has waiting, and its response times, over the last day and week
+#[utoipa::path(get, path = "/v1/channels/{id}/stats", tag = "channels", params(Whose),
+    responses((status = 200, description = "The figures.", body = ChannelStats)))]
+pub async fn show_stats(Call(who, instance, _): Call, id: Id) -> Result<Json<ChannelStats>> {
+    Ok(Json(channels::stats(&who, &instance, &id.0).await?))
 }

@@ -1,73 +1,54 @@
 //! Paging. A cursor is a position and a mark of the tenant that it was given to. The mark only makes a mix-up loud: what
 //! confines a listing is its filter.
 
-use doorstep_core::ids;
+use doorstep_core::{admin::Principal, domain::ids};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use crate::{
-    caller::Caller,
-    problem::{Problem, Result},
-};
+use crate::problem::{Problem, Result};
 
 const MARK_BYTES: usize = 4;
 const POSITION_BYTES: usize = 256;
-const NOT_OURS: &str = "cursor: this is not one that a listing gave out";
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Paging {
-    /// For a key of all tenants, which otherwise lists them all.
-    pub tenant: Option<String>,
     #[param(minimum = 1, maximum = 1000, default = 100)]
     limit: Option<usize>,
+    /// The `next_cursor` of the page before, with the same filters.
     cursor: Option<String>,
 }
 
 impl Paging {
-    /// The size of the page, and the position that it follows.
-    pub fn read(&self, caller: &Caller) -> Result<(usize, Option<&str>)> {
-        let after = take(caller, self.cursor.as_deref())?;
-        if after.is_some_and(|position| position.len() > POSITION_BYTES) {
-            return Err(Problem::bad_request(NOT_OURS));
+    pub const KEYS: &[&str] = &["limit", "cursor"];
+
+    /// The size of the page, and the position that it follows. An empty cursor is none, as a loop's first turn sends it.
+    pub fn read(&self, who: &Principal) -> Result<(usize, Option<&str>)> {
+        let limit = Some(self.limit.unwrap_or(100)).filter(|limit| (1..=1000).contains(limit));
+        let limit = limit.ok_or_else(|| Problem::bad_request("limit: must be from 1 to 1000"))?;
+        let Some(cursor) = self.cursor.as_deref().filter(|cursor| !cursor.is_empty()) else { return Ok((limit, None)) };
+        let sound =
+            |(position, given): &(&str, &str)| position.len() <= POSITION_BYTES && given.len() == MARK_BYTES * 2;
+        match cursor.rsplit_once('.').filter(sound) {
+            Some((position, given)) if who.confined_to().is_none() || given == mark(who) => Ok((limit, Some(position))),
+            Some(_) => Err(Problem::not_found("cursor: this key's tenant has no such cursor")),
+            None => Err(Problem::bad_request("cursor: this is not one that a listing gave out")),
         }
-        Ok((page_size(self.limit)?, after))
     }
 }
 
-/// A page and its cursor, from one item more than the page holds.
-pub fn cut<T>(
-    caller: &Caller,
-    mut items: Vec<T>,
-    limit: usize,
-    position: impl Fn(&T) -> String,
-) -> (Vec<T>, Option<String>) {
-    let cursor = (items.len() > limit).then(|| give(caller, &position(&items[limit - 1])));
+/// Cuts one item more than a page holds down to the page, and answers its cursor.
+pub fn cut<T>(who: &Principal, items: &mut Vec<T>, limit: usize, position: impl Fn(&T) -> String) -> Option<String> {
+    let cursor = (items.len() > limit).then(|| give(who, &position(&items[limit - 1])));
     items.truncate(limit);
-    (items, cursor)
+    cursor
 }
 
-fn mark(caller: &Caller) -> String {
-    ids::hash(&[caller.confined_to().unwrap_or_default()], MARK_BYTES)
+fn mark(who: &Principal) -> String {
+    ids::hash(&[who.confined_to().unwrap_or_default()], MARK_BYTES)
 }
 
-pub fn give(caller: &Caller, position: &str) -> String {
-    format!("{position}.{}", mark(caller))
-}
-
-/// The position in a cursor. An empty cursor is none, as a loop's first turn sends it.
-pub fn take<'a>(caller: &Caller, cursor: Option<&'a str>) -> Result<Option<&'a str>> {
-    let Some(cursor) = cursor.filter(|cursor| !cursor.is_empty()) else { return Ok(None) };
-    match cursor.rsplit_once('.').filter(|(_, given)| given.len() == MARK_BYTES * 2) {
-        Some((position, given)) if caller.tenant.is_none() || given == mark(caller) => Ok(Some(position)),
-        Some(_) => Err(Problem::not_found("cursor: this key's tenant has no such cursor")),
-        None => Err(Problem::bad_request(NOT_OURS)),
-    }
-}
-
-pub fn page_size(limit: Option<usize>) -> Result<usize> {
-    Some(limit.unwrap_or(100))
-        .filter(|limit| (1..=1000).contains(limit))
-        .ok_or_else(|| Problem::bad_request("limit: must be from 1 to 1000"))
+pub fn give(who: &Principal, position: &str) -> String {
+    format!("{position}.{}", mark(who))
 }

@@ -1,16 +1,19 @@
-//! What the OpenAPI document says of every operation alike: the key, and the problems that any of them can answer.
+//! What the OpenAPI document says of every operation alike: its path's names, the key, and the problems it can answer.
 
+use doorstep_core::domain::ids::DeliveryId;
 use utoipa::{
     PartialSchema,
     openapi::{
-        Content, InfoBuilder, OpenApi, Ref, ResponseBuilder,
+        Content, InfoBuilder, OpenApi, Ref, Required, ResponseBuilder,
         path::{Operation, ParameterBuilder, ParameterIn},
         security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme},
     },
 };
 
-use super::idempotency;
-use crate::problem::{PROBLEM_JSON, Problem};
+use crate::{
+    idempotency,
+    problem::{PROBLEM_JSON, Problem},
+};
 
 const SCHEME: &str = "key";
 const DESCRIPTION: &str = "Publish messages, read and replay dead letters, and look after tenants, channels and rules. \
@@ -28,9 +31,9 @@ pub fn complete(mut document: OpenApi) -> OpenApi {
             .iter_mut()
             .filter(|post| post.security.is_none() && !path.starts_with(idempotency::MESSAGES))
             .for_each(add_key);
-        item.get.iter_mut().for_each(|operation| add_problems(operation, false));
+        item.get.iter_mut().for_each(|operation| add_common(path, operation, false));
         for operation in [&mut item.post, &mut item.put, &mut item.patch, &mut item.delete].into_iter().flatten() {
-            add_problems(operation, true);
+            add_common(path, operation, true);
         }
     }
     document
@@ -43,7 +46,23 @@ fn add_key(operation: &mut Operation) {
     operation.parameters.get_or_insert_default().push(key.build());
 }
 
-fn add_problems(operation: &mut Operation, writes: bool) {
+fn path_parameter(path: &str, name: &str) -> ParameterBuilder {
+    let (schema, example) = match path.split('/').nth(2).unwrap_or_default() {
+        "deliveries" | "dead-letters" => (DeliveryId::schema(), None),
+        "channels" => (String::schema(), Some("orders")),
+        "rules" => (String::schema(), Some("paid")),
+        "tenants" => (String::schema(), Some("acme")),
+        "event-types" => (String::schema(), Some("order.paid")),
+        _ => (String::schema(), None),
+    };
+    let parameter = ParameterBuilder::new().name(name).parameter_in(ParameterIn::Path).required(Required::True);
+    parameter.schema(Some(schema)).example(example.map(Into::into))
+}
+
+fn add_common(path: &str, operation: &mut Operation, writes: bool) {
+    for name in path.rsplit('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')) {
+        operation.parameters.get_or_insert_default().insert(0, path_parameter(path, name).build());
+    }
     // An operation states its own security only to say that it needs no key.
     let (keyed, has_body) = (operation.security.is_none(), operation.request_body.is_some());
     let has_input = keyed || operation.parameters.is_some();

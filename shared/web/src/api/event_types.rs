@@ -1,25 +1,12 @@
 //! The catalog of event types.
 
-use axum::{Json, extract::State, http::StatusCode};
-use doorstep_core::{admin, domain::event_type::EventType};
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use axum::{Json, http::StatusCode};
+use doorstep_core::{admin::event_types, domain::event_type::EventType};
+use serde::Serialize;
+use utoipa::ToSchema;
 
-use super::{
-    Shared,
-    bearer::{Reader, Writer},
-};
-use crate::{
-    input::{Body, Segments, fill},
-    problem::Result,
-};
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Path)]
-pub(super) struct Called {
-    #[param(example = "order.paid")]
-    name: String,
-}
+use super::call::Id;
+use crate::{bearer::Keyed, input::Body, problem::Result};
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct EventTypeList {
@@ -29,48 +16,35 @@ pub(super) struct EventTypeList {
 /// List the event types, by name
 #[utoipa::path(get, path = "/v1/event-types", tag = "event types",
     responses((status = 200, description = "Every event type.", body = EventTypeList)))]
-pub async fn list_event_types(_: Reader, State(engine): Shared) -> Result<Json<EventTypeList>> {
-    Ok(Json(EventTypeList { items: admin::event_types(&engine).await?.iter().map(EventType::as_written).collect() }))
+pub async fn list_event_types(Keyed(who, instance): Keyed) -> Result<Json<EventTypeList>> {
+    let items = event_types::list(&who, &instance).await?.iter().map(EventType::as_written).collect();
+    Ok(Json(EventTypeList { items }))
 }
 
 /// Show an event type
-#[utoipa::path(get, path = "/v1/event-types/{name}", tag = "event types", params(Called),
+#[utoipa::path(get, path = "/v1/event-types/{name}", tag = "event types",
     responses((status = 200, description = "The event type.", body = EventType)))]
-pub async fn show_event_type(
-    _: Reader,
-    State(engine): Shared,
-    Segments(called): Segments<Called>,
-) -> Result<Json<EventType>> {
-    Ok(Json(admin::event_type(&engine, &called.name).await?.as_written()))
+pub async fn show_event_type(Keyed(who, instance): Keyed, name: Id) -> Result<Json<EventType>> {
+    Ok(Json(event_types::get(&who, &instance, &name.0).await?.as_written()))
 }
 
 /// Create or replace an event type. This needs a key of all tenants
-#[utoipa::path(put, path = "/v1/event-types/{name}", tag = "event types", params(Called),
+#[utoipa::path(put, path = "/v1/event-types/{name}", tag = "event types",
     request_body(content = EventType, description = "Its `name` may be left out.",
         example = json!({"name": "order.paid", "description": "An order was paid.", "example": {"total": 1200}})),
     responses((status = 200, description = "The event type as it is stored.", body = EventType)))]
-pub async fn put_event_type(
-    Writer(caller): Writer,
-    State(engine): Shared,
-    Segments(called): Segments<Called>,
-    body: Body,
-) -> Result<Json<EventType>> {
-    caller.may_change_what_all_share()?;
+pub async fn put_event_type(Keyed(who, instance): Keyed, name: Id, body: Body) -> Result<Json<EventType>> {
     let mut written = body.object()?;
-    fill(&mut written, "name", &called.name);
-    let wanted = EventType::parse(&written)?;
-    Ok(Json(admin::put_event_type(&engine, caller.sees(), &called.name, |_| Ok(wanted.clone())).await?.as_written()))
+    if written["name"].is_null() {
+        written["name"] = name.0.as_str().into();
+    }
+    Ok(Json(event_types::put(&who, &instance, &name.0, |_| Ok(EventType::parse(&written)?)).await?.as_written()))
 }
 
 /// Delete an event type. Subscriptions to it stay. This needs a key of all tenants
-#[utoipa::path(delete, path = "/v1/event-types/{name}", tag = "event types", params(Called),
+#[utoipa::path(delete, path = "/v1/event-types/{name}", tag = "event types",
     responses((status = 204, description = "It is gone.")))]
-pub async fn delete_event_type(
-    Writer(caller): Writer,
-    State(engine): Shared,
-    Segments(called): Segments<Called>,
-) -> Result<StatusCode> {
-    caller.may_change_what_all_share()?;
-    admin::delete_event_type(&engine, caller.sees(), &called.name).await?;
+pub async fn delete_event_type(Keyed(who, instance): Keyed, name: Id) -> Result<StatusCode> {
+    event_types::delete(&who, &instance, &name.0).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -1,19 +1,26 @@
-//! Whether deliveries can move. It needs no key, so all callers share one look, which is kept for a moment.
+//! How things stand. `/health` needs no key, so all callers share one look, which is kept for a moment.
 
 use std::{sync::Arc, time::Duration};
 
 use axum::{Extension, Json, extract::State, http::StatusCode};
 use doorstep_core::{
-    Engine,
-    admin::{self, Filter, Scope},
-    ports::{Alert, AlertKind},
-    time::Time,
+    admin::{
+        Front, Principal,
+        status::{self, Overview},
+    },
+    domain::{role::Role, time::Time},
+    flow::Instance,
+    store::{
+        filter::Filter,
+        ports::{Alert, AlertKind},
+    },
 };
 use serde::Serialize;
 use tokio::sync::Mutex;
 use utoipa::ToSchema;
 
-use super::Shared;
+use super::call::{Call, Whose};
+use crate::problem::Result;
 
 #[derive(Clone, Default, Serialize, ToSchema)]
 #[schema(as = Alive)]
@@ -46,23 +53,24 @@ impl Monitor {
         Self { public, last: Mutex::default() }
     }
 
-    async fn check(&self, engine: &Engine) -> Checked {
+    async fn check(&self, instance: &Instance) -> Checked {
         let (mut last, keep) = (self.last.lock().await, Duration::from_secs(if self.public { 10 } else { 1 }));
-        match last.as_ref().filter(|(at, _)| engine.now().since(*at) < keep) {
+        match last.as_ref().filter(|(at, _)| instance.now().since(*at) < keep) {
             Some((_, checked)) => checked.clone(),
             None => {
-                let checked = self.look(engine).await;
-                last.insert((engine.now(), checked)).1.clone()
+                let checked = self.look(instance).await;
+                last.insert((instance.now(), checked)).1.clone()
             }
         }
     }
 
-    async fn look(&self, engine: &Engine) -> Checked {
-        let (mut problems, mut retries_waiting) = (admin::problems(engine).await, None);
+    async fn look(&self, instance: &Instance) -> Checked {
+        let (mut problems, mut retries_waiting) = (status::problems(instance).await, None);
         if self.public {
             problems.iter_mut().for_each(|problem| problem.detail = "`doorstep status` has the cause".into());
         } else if problems.iter().all(|problem| problem.kind != AlertKind::Locked) {
-            match admin::waiting_retries(engine, Scope::All, &Filter::default()).await {
+            let monitor = Principal::new(Role::Operator, None, true, "the health check", Front::Api);
+            match status::waiting_retries(&monitor, instance, &Filter::default()).await {
                 Ok((retries, _)) => retries_waiting = Some(retries.len()).filter(|count| *count > 0),
                 Err(error) => problems.push(AlertKind::StorageFailing.saying(error.to_string())),
             }
@@ -77,7 +85,17 @@ impl Monitor {
 #[utoipa::path(get, path = "/health", tag = "status", security(()), responses(
     (status = 200, description = "They can.", body = Checked),
     (status = 503, description = "They cannot, and `problems` says why.", body = Checked)))]
-pub async fn health(State(engine): Shared, Extension(monitor): Extension<Arc<Monitor>>) -> (StatusCode, Json<Checked>) {
-    let checked = monitor.check(&engine).await;
+pub async fn health(
+    State(instance): State<Arc<Instance>>,
+    Extension(monitor): Extension<Arc<Monitor>>,
+) -> (StatusCode, Json<Checked>) {
+    let checked = monitor.check(&instance).await;
     (if checked.status == Verdict::Ok { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, Json(checked))
+}
+
+/// Show the queues' depths, the channels in trouble, and what is wrong with Doorstep itself
+#[utoipa::path(get, path = "/v1/status", tag = "status", params(Whose),
+    responses((status = 200, description = "For a tenant's key, `queues` and `problems` are empty.", body = Overview)))]
+pub async fn show_status(Call(who, instance, _): Call) -> Result<Json<Overview>> {
+    Ok(Json(status::overview(&who, &instance).await?))
 }

@@ -1,20 +1,18 @@
 //! Tenants' keys.
 
-use axum::{Json, extract::State, http::StatusCode};
-use doorstep_core::admin::{self, KeyView, NewKey};
-use serde::Serialize;
+use axum::{Json, http::StatusCode};
+use doorstep_core::{
+    admin::keys::{self, KeyView, NewKey},
+    domain::time::Time,
+};
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Shared,
-    bearer::Admin,
+    call::{Call, Id, Whose, within},
     cursor::{self, Paging},
 };
-use crate::{
-    editing::{self, KeyRequest},
-    input::{Body, Params, Segments},
-    problem::Result,
-};
+use crate::{bearer::Keyed, input::Body, problem::Result};
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct KeyList {
@@ -23,33 +21,40 @@ pub(super) struct KeyList {
 }
 
 /// List keys by id, without their secrets. This needs an admin key
-#[utoipa::path(get, path = "/v1/keys", tag = "keys", params(Paging),
+#[utoipa::path(get, path = "/v1/keys", tag = "keys", params(Whose, Paging),
     responses((status = 200, description = "One page.", body = KeyList)))]
-pub async fn list_keys(
-    Admin(caller): Admin,
-    State(engine): Shared,
-    Params(paging): Params<Paging>,
-) -> Result<Json<KeyList>> {
-    let ((limit, after), scope) = (paging.read(&caller)?, caller.scope(paging.tenant.as_deref())?.into());
-    let found = admin::keys_page(&engine, scope, after, limit + 1).await?;
-    let (items, next_cursor) = cursor::cut(&caller, found, limit, |key| key.id.clone());
+pub async fn list_keys(Call(who, instance, paging): Call<Paging>) -> Result<Json<KeyList>> {
+    let (limit, after) = paging.read(&who)?;
+    let mut items = keys::list(&who, &instance, after, limit + 1).await?;
+    let next_cursor = cursor::cut(&who, &mut items, limit, |key| key.id.clone());
     Ok(Json(KeyList { items, next_cursor }))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct KeyRequest {
+    #[schema(required = true, value_type = String)]
+    tenant: Option<String>,
+    /// What the key is for. The audit log has what it does under this.
+    name: Option<String>,
+    read_only: Option<bool>,
+    expires_at: Option<Time>,
 }
 
 /// Make a key for one tenant. This needs an admin key
 #[utoipa::path(post, path = "/v1/keys", tag = "keys", request_body(content = KeyRequest, example = json!({"tenant": "acme"})),
     responses((status = 201, description = "The `key`, this once.", body = NewKey)))]
-pub async fn create_key(Admin(caller): Admin, State(engine): Shared, body: Body) -> Result<(StatusCode, Json<NewKey>)> {
-    Ok((StatusCode::CREATED, Json(editing::create_key(&engine, &caller, body.parse()?).await?)))
+pub async fn create_key(Keyed(who, instance): Keyed, body: Body) -> Result<(StatusCode, Json<NewKey>)> {
+    let KeyRequest { tenant, name, read_only, expires_at } = body.parse()?;
+    let who = within(&who, &instance, tenant.as_deref()).await?;
+    let request =
+        keys::KeyRequest { name: name.as_deref(), read_only: read_only == Some(true), admin: false, expires_at };
+    Ok((StatusCode::CREATED, Json(keys::create(&who, &instance, request).await?)))
 }
 
 /// Revoke a tenant's key, at once. This needs an admin key
-#[utoipa::path(delete, path = "/v1/keys/{id}", tag = "keys", params(("id" = String, Path)),
-    responses((status = 204, description = "It is gone.")))]
-pub async fn revoke_key(
-    Admin(caller): Admin,
-    State(engine): Shared,
-    Segments(id): Segments<String>,
-) -> Result<StatusCode> {
-    editing::revoke_key(&engine, &caller, &id).await.map(|()| StatusCode::NO_CONTENT)
+#[utoipa::path(delete, path = "/v1/keys/{id}", tag = "keys", responses((status = 204, description = "It is gone.")))]
+pub async fn revoke_key(Keyed(who, instance): Keyed, id: Id) -> Result<StatusCode> {
+    keys::revoke(&who, &instance, &id.0).await?;
+    Ok(StatusCode::NO_CONTENT)
 }

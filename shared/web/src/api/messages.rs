@@ -1,35 +1,37 @@
-//! Publishing. A message is handed on as the text that came, and nothing is sent unless every message is sound.
+//! Publishing messages and receipts. A message is handed on as the text that came, and nothing is sent unless every
+//! message is sound.
 
 use axum::{
     Json,
-    extract::State,
     http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response},
 };
 use doorstep_core::{
-    admin::{self, Prepared, PublishAs},
-    limits,
-    message::{Attributes, Intake, Message},
-    time::Time,
+    admin::messages::{self, Explanation, Prepared, Publisher},
+    domain::{
+        message::{Attributes, Receipt},
+        time::Time,
+    },
 };
 use serde::Serialize;
 use serde_json::{Map, Value, value::RawValue};
 use utoipa::ToSchema;
 
-use super::{Shared, Whose, bearer::Writer, idempotency};
+use super::call::{Call, Whose};
 use crate::{
-    caller::Caller,
+    bearer::Keyed,
+    idempotency,
     input::{Body, Params},
     problem::{Problem, Result},
 };
 
 const MESSAGES_PER_REQUEST: usize = 500;
 
-// These three only describe the body. `Intake::parse` reads it, and leaves the activity's bytes alone.
+// These only describe the body. `Publisher::prepare` reads it, and leaves the activity's bytes alone.
 #[derive(Serialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(as = Message, examples(json!({"id": "evt-1041", "channel": "orders", "activity": {"type": "order.paid"}})))]
-pub(super) struct MessageShape {
+struct MessageShape {
     id: Option<MessageId>,
     /// The key's tenant by default.
     tenant: Option<String>,
@@ -109,39 +111,31 @@ struct NotQueued {
         (status = 503, description = "Some may not be on the queue. Sending again under the same ids is safe.",
             body = NotQueued, content_type = "application/problem+json")))]
 pub async fn publish(
-    Writer(caller): Writer,
-    State(engine): Shared,
+    Keyed(who, instance): Keyed,
     Params(whose): Params<Whose>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response> {
-    let tenant = caller.scope(whose.tenant.as_deref())?;
+    let publisher = Publisher::new(&who, &instance, whose.tenant.as_deref()).await.map_err(Problem::in_query)?;
     let (key, whole) = (idempotency::key(&headers)?, body.json::<&RawValue>()?.get());
     let trace = &Attributes::of_trace(headers.get("traceparent").and_then(|value| value.to_str().ok())).for_delivery();
-    let prepare = |message, id: Option<&str>| {
-        let prepared = admin::prepare_with(&engine, message, PublishAs { tenant, id }, trace);
-        prepared.map_err(|error| refusal(&caller, message, error))
-    };
-    let many = whole.starts_with('[');
-    let mut items = Vec::new();
+    let (many, mut items) = (whole.starts_with('['), Vec::new());
     if many {
         let list: Vec<&RawValue> = body.json()?;
         if !(1..=MESSAGES_PER_REQUEST).contains(&list.len()) {
-            let count = list.len();
-            return Err(Problem::invalid(format!(
-                "a list must hold 1 to {MESSAGES_PER_REQUEST} messages, not {count}"
-            )));
+            let why = format!("a list must hold 1 to {MESSAGES_PER_REQUEST} messages, not {}", list.len());
+            return Err(Problem::invalid(why));
         }
         for (n, message) in list.into_iter().enumerate() {
             let id = key.map(|key| format!("{key}:{n}"));
-            let prepared = prepare(message.get(), id.as_deref());
+            let prepared = publisher.prepare(message.get(), id.as_deref(), trace).await.map_err(Problem::from);
             items.push(prepared.map_err(|problem| problem.about(&format!("nothing was published; at position {n}")))?);
         }
     } else {
-        items.push(prepare(whole, key)?);
+        items.push(publisher.prepare(whole, key, trace).await?);
     }
 
-    let results = admin::publish(&engine, &items).await;
+    let results = publisher.publish(&items).await;
     let not_queued: Vec<_> = results.iter().enumerate().filter(|(_, sent)| sent.is_err()).map(|(n, _)| n).collect();
     if let Some(error) = results.into_iter().find_map(Result::err) {
         let problem = Problem::from(error).about(&format!("{} of {} not queued", not_queued.len(), items.len()));
@@ -151,15 +145,19 @@ pub async fn publish(
     Ok((StatusCode::ACCEPTED, Json(published)).into_response())
 }
 
-/// The engine calls all of these invalid. HTTP has better words for a size, and for another tenant.
-pub(super) fn refusal(caller: &Caller, message: &str, error: doorstep_core::Error) -> Problem {
-    if message.len() > limits::MESSAGE_BYTES {
-        return Problem::new(StatusCode::PAYLOAD_TOO_LARGE, Problem::from(error).detail);
-    }
-    match Intake::parse(message) {
-        Ok(Intake::Message(Message { tenant, .. }) | Intake::Receipt { tenant, .. }) => {
-            caller.scope(tenant.as_deref()).err().unwrap_or_else(|| error.into())
-        }
-        Err(_) => error.into(),
-    }
+/// Say where a message would go and what each channel would receive. Nothing is sent
+#[utoipa::path(post, path = "/v1/messages/explain", tag = "messages", params(Whose), request_body = MessageShape,
+    responses((status = 200, description = "The rules that were tried, and the deliveries.", body = Explanation)))]
+pub async fn explain_message(Call(who, instance, _): Call, body: Body) -> Result<Json<Explanation>> {
+    Ok(Json(messages::explain(&who, &instance, None, body.json::<&RawValue>()?.get()).await?))
+}
+
+/// Report that a sent delivery was delivered, was read or failed
+#[utoipa::path(post, path = "/v1/receipts", tag = "receipts", params(Whose),
+    request_body(content = Receipt, description = "With either `delivery_id` or `provider_id`.",
+        example = json!({"provider_id": "wamid.1", "status": "delivered"})),
+    responses((status = 204, description = "It is applied, or kept until its `provider_id` is known.")))]
+pub async fn take_receipt(Call(who, instance, _): Call, body: Body) -> Result<StatusCode> {
+    messages::receipt(&who, &instance, body.parse()?).await?;
+    Ok(StatusCode::NO_CONTENT)
 }

@@ -1,65 +1,46 @@
 //! The HTTP API. Each route is registered once, for the router and the OpenAPI document alike.
 
+mod actions;
 mod audit;
-pub mod bearer;
-mod channel_history;
+mod call;
 mod channels;
 mod cursor;
-mod dead_letters;
 mod deliveries;
 mod document;
 mod event_types;
 mod health;
-pub mod idempotency;
 mod jobs;
-pub mod key_rate;
 mod keys;
 mod messages;
-mod receipts;
 mod rules;
 mod secrets;
-mod status;
 mod tenants;
-mod waiting;
 mod whatsapp;
 
 use std::sync::Arc;
 
-use axum::{Extension, Json, Router, extract::State, middleware::from_fn_with_state, routing::get};
-use doorstep_core::Engine;
-use serde::Deserialize;
-use utoipa::{IntoParams, openapi::OpenApi};
+use axum::{Extension, Json, Router, middleware::from_fn_with_state, routing::get};
+use doorstep_core::{
+    admin::{Front, keys::rate::KeyRates},
+    flow::Instance,
+};
+use utoipa::openapi::OpenApi;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-pub type Shared = State<Arc<Engine>>;
+use crate::{bearer::Entrance, idempotency};
 
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-struct Whose {
-    /// For a key of all tenants. A tenant's key can name only its own.
-    tenant: Option<String>,
-}
-
-fn routes() -> OpenApiRouter<Arc<Engine>> {
-    OpenApiRouter::default()
+fn routes() -> OpenApiRouter<Arc<Instance>> {
+    actions::routes()
         .routes(routes!(messages::publish))
+        .routes(routes!(messages::explain_message))
+        .routes(routes!(messages::take_receipt))
         .routes(routes!(deliveries::list_deliveries))
         .routes(routes!(deliveries::show_delivery))
         .routes(routes!(deliveries::preview_delivery))
         .routes(routes!(deliveries::show_request))
         .routes(routes!(deliveries::export_deliveries))
-        .routes(routes!(dead_letters::send_again))
-        .routes(routes!(waiting::cancel_delivery))
-        .routes(routes!(waiting::send_delivery_now))
-        .routes(routes!(waiting::cancel_deliveries))
-        .routes(routes!(waiting::send_deliveries_now))
         .routes(routes!(deliveries::list_dead_letters))
-        .routes(routes!(dead_letters::list_causes))
-        .routes(routes!(dead_letters::replay_dead_letter))
-        .routes(routes!(dead_letters::discard_dead_letter))
-        .routes(routes!(dead_letters::replay_dead_letters))
-        .routes(routes!(dead_letters::discard_dead_letters))
+        .routes(routes!(deliveries::list_causes))
         .routes(routes!(jobs::list_jobs))
         .routes(routes!(jobs::show_job))
         .routes(routes!(jobs::cancel_job))
@@ -68,13 +49,12 @@ fn routes() -> OpenApiRouter<Arc<Engine>> {
         .routes(routes!(channels::pause_channel))
         .routes(routes!(channels::resume_channel))
         .routes(routes!(channels::test_channel))
+        .routes(routes!(channels::show_stats))
         .routes(routes!(secrets::rotate_secret))
         .routes(routes!(secrets::show_secret))
-        .routes(routes!(channel_history::show_stats))
-        .routes(routes!(channel_history::backfill_channel))
         .routes(routes!(tenants::list_tenants, tenants::create_tenant))
         .routes(routes!(tenants::show_tenant, tenants::change_tenant, tenants::delete_tenant))
-        .routes(routes!(tenants::create_portal_link))
+        .routes(routes!(tenants::create_portal_link, tenants::revoke_portal_links))
         .routes(routes!(tenants::erase))
         .routes(routes!(event_types::list_event_types))
         .routes(routes!(event_types::show_event_type, event_types::put_event_type, event_types::delete_event_type))
@@ -83,10 +63,8 @@ fn routes() -> OpenApiRouter<Arc<Engine>> {
         .routes(routes!(audit::list_audit))
         .routes(routes!(rules::list_rules))
         .routes(routes!(rules::show_rule, rules::put_rule, rules::delete_rule))
-        .routes(routes!(rules::explain_message))
-        .routes(routes!(receipts::take_receipt))
         .routes(routes!(whatsapp::whatsapp_handshake, whatsapp::whatsapp_callback))
-        .routes(routes!(status::show_status))
+        .routes(routes!(health::show_status))
         .routes(routes!(health::health))
 }
 
@@ -96,14 +74,12 @@ pub fn openapi() -> OpenApi {
 }
 
 /// `public` says that anyone on the internet can reach it.
-pub fn router(engine: Arc<Engine>, public: bool, rates: Arc<key_rate::KeyRates>) -> Router {
-    let router: Router<_> = routes().into();
-    router
-        .route_layer(from_fn_with_state(engine.clone(), bearer::attribute))
-        .route_layer(from_fn_with_state(engine.clone(), idempotency::honour))
+pub fn router(instance: Arc<Instance>, public: bool, rates: Arc<KeyRates>) -> Router {
+    Router::from(routes())
+        .route_layer(from_fn_with_state(instance.clone(), idempotency::honour))
         .route_layer(Extension(Arc::new(health::Monitor::new(public))))
-        .route_layer(Extension(rates))
+        .route_layer(Extension(Entrance { front: Front::Api, rates }))
         .route("/healthz", get(async || Json(health::Checked::default())))
         .route("/openapi.json", get(async || Json(openapi())))
-        .with_state(engine)
+        .with_state(instance)
 }

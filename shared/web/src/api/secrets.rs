@@ -1,19 +1,18 @@
 //! Reading and rotating a channel's signing secret.
 
-use axum::{Json, extract::State};
+use axum::Json;
 use doorstep_core::{
-    admin::{self, ROTATION_OVERLAP},
-    channel::{Grace, Scheme, Secret},
-    time::{Span, Time},
+    admin::channels::{self, Rotated},
+    domain::{
+        secret::{Grace, Scheme, Secret},
+        time::Span,
+    },
 };
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Shared, Whose, bearer::Writer, channels::Named};
-use crate::{
-    input::{Body, Params, Segments, either},
-    problem::Result,
-};
+use super::call::{Call, Id, Whose, either, within};
+use crate::{input::Body, problem::Result};
 
 /// Each of these may be in the query or in the body.
 #[derive(Default, Deserialize, IntoParams, ToSchema)]
@@ -32,38 +31,16 @@ pub(super) struct Rotation {
     revoke_older: Option<bool>,
 }
 
-#[derive(Serialize, ToSchema)]
-pub(super) struct Rotated {
-    secret: Secret,
-    /// What receivers verify with, if the secret is an Ed25519 key.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    public_key: Option<String>,
-    /// Until then the old secret signs too.
-    rotating_until: Time,
-    /// The same for each replaced secret that still signs, newest first.
-    old_secrets_until: Vec<Time>,
-}
-
 /// Make a new signing secret. Each old one also signs until its own grace ends
-#[utoipa::path(post, path = "/v1/channels/{id}/rotate-secret", tag = "channels", params(Named, Rotation),
+#[utoipa::path(post, path = "/v1/channels/{id}/rotate-secret", tag = "channels", params(Rotation),
     request_body = Option<Rotation>, responses((status = 200, description = "The new secret, this once.", body = Rotated)))]
-pub async fn rotate_secret(
-    Writer(caller): Writer,
-    State(engine): Shared,
-    Segments(named): Segments<Named>,
-    Params(query): Params<Rotation>,
-    body: Body,
-) -> Result<Json<Rotated>> {
+pub async fn rotate_secret(Call(who, instance, query): Call<Rotation>, id: Id, body: Body) -> Result<Json<Rotated>> {
     let body: Rotation = body.optional()?;
-    let key = caller.channel(either("tenant", query.tenant, body.tenant)?.as_deref(), &named.id)?;
-    let span = either("grace", query.grace, body.grace)?.map_or(ROTATION_OVERLAP, |span| span.0);
-    let grace =
-        Grace { span, revoke_older: either("revoke_older", query.revoke_older, body.revoke_older)? == Some(true) };
-    let (scheme, rotating_until) = (either("scheme", query.scheme, body.scheme)?, engine.now() + span);
-    let secret = admin::rotate_secret_with(&engine, caller.sees(), &key, scheme, grace).await?;
-    let channel = admin::channel(&engine, caller.sees(), &key).await?;
-    let (public_key, old_secrets_until) = (channel.public_key, channel.old_secrets_until);
-    Ok(Json(Rotated { secret, public_key, rotating_until, old_secrets_until }))
+    let who = within(&who, &instance, body.tenant.as_deref()).await?;
+    let span = either("grace", query.grace, body.grace)?.map_or(Grace::default().span, |span| span.0);
+    let revoke_older = either("revoke_older", query.revoke_older, body.revoke_older)? == Some(true);
+    let (scheme, grace) = (either("scheme", query.scheme, body.scheme)?, Grace { span, revoke_older });
+    Ok(Json(channels::rotate(&who, &instance, &id.0, channels::Rotation { to: None, scheme, grace }).await?))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -72,14 +49,8 @@ pub(super) struct Revealed {
 }
 
 /// Read the signing secret. It needs a key that can write, and is noted in the audit log
-#[utoipa::path(get, path = "/v1/channels/{id}/secret", tag = "channels", params(Named, Whose),
+#[utoipa::path(get, path = "/v1/channels/{id}/secret", tag = "channels", params(Whose),
     responses((status = 200, description = "The secret, or its name if it is in Secrets Manager.", body = Revealed)))]
-pub async fn show_secret(
-    Writer(caller): Writer,
-    State(engine): Shared,
-    Segments(named): Segments<Named>,
-    Params(whose): Params<Whose>,
-) -> Result<Json<Revealed>> {
-    let key = caller.channel(whose.tenant.as_deref(), &named.id)?;
-    Ok(Json(Revealed { secret: admin::reveal_secret(&engine, caller.sees(), &key).await? }))
+pub async fn show_secret(Call(who, instance, _): Call, id: Id) -> Result<Json<Revealed>> {
+    Ok(Json(Revealed { secret: channels::reveal_secret(&who, &instance, &id.0).await? }))
 }

@@ -1,16 +1,20 @@
 //! The callback that Meta's WhatsApp Cloud API posts statuses to. It takes no key: the channel's `verify_token` answers
 //! the handshake, and its `app_secret` checks each body. A missing channel is refused just as a wrong secret is.
 
+use std::sync::Arc;
+
 use axum::{
     extract::State,
     http::{HeaderMap, StatusCode},
 };
 use doorstep_core::{
-    Engine, Error,
-    admin::{self, Scope},
-    ids::{self, ChannelKey},
-    loose,
-    message::{Receipt, ReceiptStatus},
+    Error,
+    admin::{channels, messages},
+    domain::{
+        ids,
+        message::{Receipt, ReceiptStatus},
+    },
+    flow::Instance,
 };
 use futures_util::future::join_all;
 use ring::hmac;
@@ -18,20 +22,13 @@ use serde::Deserialize;
 use serde_json::Value;
 use utoipa::IntoParams;
 
-use super::Shared;
 use crate::{
     input::{Body, Params, Segments},
     problem::{Problem, Result},
 };
 
+const KIND: &str = "whatsapp";
 const AT_ONCE: usize = 25;
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Path)]
-pub(super) struct Callback {
-    tenant: String,
-    channel: String,
-}
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -45,38 +42,22 @@ pub(super) struct Handshake {
     challenge: String,
 }
 
-/// One of a WhatsApp channel's secrets, if there is such a channel and it has that one.
-async fn secret(engine: &Engine, callback: &Callback, name: &str) -> Result<Option<String>> {
-    match admin::resolved_channel(
-        engine,
-        Scope::Tenant(&callback.tenant),
-        &ChannelKey::new(&callback.tenant, &callback.channel),
-    )
-    .await
-    {
-        Ok(channel) if channel.kind == "whatsapp" => {
-            Ok(channel.config.get(name).and_then(loose::text).filter(|text| !text.is_empty()))
-        }
-        Ok(_) | Err(Error::NotFound(_)) => Ok(None),
-        Err(error) => Err(error.into()),
-    }
-}
-
 /// Answer Meta's handshake for a WhatsApp channel
 #[utoipa::path(get, path = "/v1/receipts/whatsapp/{tenant}/{channel}", tag = "receipts", security(()),
-    params(Callback, Handshake), responses(
+    params(Handshake), responses(
         (status = 200, description = "The challenge.", body = String, content_type = "text/plain"),
         (status = 403, description = "The token is not the channel's `verify_token`.", body = Problem,
             content_type = "application/problem+json")))]
 pub async fn whatsapp_handshake(
-    State(engine): Shared,
-    Segments(callback): Segments<Callback>,
+    State(instance): State<Arc<Instance>>,
+    Segments((tenant, channel)): Segments<(String, String)>,
     Params(handshake): Params<Handshake>,
 ) -> Result<String> {
     // Hashes are compared, so the time that it takes tells nothing of the token.
     let digest = |token: &str| ids::hash(&[token], 32);
-    let token = secret(&engine, &callback, "verify_token").await?;
-    if handshake.mode == "subscribe" && token.is_some_and(|token| digest(&token) == digest(&handshake.verify_token)) {
+    let found = channels::provider_secret(&instance, &tenant, &channel, KIND, "verify_token").await?;
+    let proven = found.is_some_and(|(token, _)| digest(token.expose()) == digest(&handshake.verify_token));
+    if handshake.mode == "subscribe" && proven {
         return Ok(handshake.challenge);
     }
     Err(Problem::forbidden("hub.mode must be subscribe, and hub.verify_token this channel's `verify_token`"))
@@ -84,35 +65,31 @@ pub async fn whatsapp_handshake(
 
 /// Take Meta's statuses for a WhatsApp channel as receipts
 #[utoipa::path(post, path = "/v1/receipts/whatsapp/{tenant}/{channel}", tag = "receipts", security(()),
-    params(Callback, ("X-Hub-Signature-256" = String, Header,
+    params(("X-Hub-Signature-256" = String, Header,
         description = "`sha256=` and the hex HMAC-SHA256 of the body under the channel's `app_secret`.")),
     request_body = Object, responses(
         (status = 200, description = "Every status is applied. Anything else in the body is ignored."),
         (status = 401, description = "The signature is missing or wrong.", body = Problem,
             content_type = "application/problem+json")))]
 pub async fn whatsapp_callback(
-    State(engine): Shared,
-    Segments(callback): Segments<Callback>,
+    State(instance): State<Arc<Instance>>,
+    Segments((tenant, channel)): Segments<(String, String)>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<()> {
     let header = headers.get("x-hub-signature-256");
     let signature = header.and_then(|value| hex::decode(value.as_bytes().strip_prefix(b"sha256=")?).ok());
-    let signed = secret(&engine, &callback, "app_secret").await?.zip(signature).is_some_and(|(secret, signature)| {
-        hmac::verify(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()), &body.0, &signature).is_ok()
+    let found = channels::provider_secret(&instance, &tenant, &channel, KIND, "app_secret").await?;
+    let signed = found.zip(signature).filter(|((secret, _), signature)| {
+        hmac::verify(&hmac::Key::new(hmac::HMAC_SHA256, secret.expose().as_bytes()), &body.0, signature).is_ok()
     });
-    if !signed {
+    let Some(((_, who), _)) = signed else {
         let why = "X-Hub-Signature-256 is not the body's signature under this channel's `app_secret`";
         return Err(Problem::new(StatusCode::UNAUTHORIZED, why));
-    }
+    };
     let receipts = receipts(&body.object()?);
     for some in receipts.chunks(AT_ONCE) {
-        for result in
-            join_all(some.iter().map(|receipt| {
-                admin::receipt(&engine, Scope::Tenant(&callback.tenant), &callback.tenant, receipt.clone())
-            }))
-            .await
-        {
+        for result in join_all(some.iter().map(|receipt| messages::receipt(&who, &instance, receipt.clone()))).await {
             match result {
                 // Meta sends again whatever is not answered with 200, and these would never get better.
                 Ok(()) | Err(Error::NotFound(_) | Error::Invalid(_)) => {}

@@ -1,130 +1,115 @@
 //! Acting on all that match: what that would take, and the go-ahead.
 
-use axum::{
-    Extension,
-    extract::{RawQuery, State},
-};
 use doorstep_core::{
-    Fault,
-    admin::{Haul, Remedy, View},
+    Error, Fault,
+    admin::{
+        actions::{self, BulkRequest, COUNTED},
+        deliveries::Causes,
+    },
+    flow::Action,
+    store::listing::View,
 };
 use maud::html;
 
-use super::{
-    Shared, causes,
-    forms::{Form, Posted},
-    jobs,
-    layout::{self, Rendered},
-    links,
-    notice::{Notice, Outcome},
-    rows,
-    visitor::{Fields, SignedIn, Visitor},
-    widgets::{self, counted, hidden, number},
-};
+use super::{causes, forms::Form, jobs, layout, links, rows, selected};
 use crate::{
-    dead::{self, COUNTED, Survey},
+    html::{Fields, Notice, Outcome, Rendered, Visitor, capital, counted, empty, hidden, number, prose, with_query},
     input::Segments,
     problem::{Problem, Result},
 };
 
 const LISTED: usize = 20;
+/// What a bulk action takes only when it is asked to.
+const CHOICES: [&str; 2] = ["scheduled", "all_tenants"];
 
-pub async fn confirm(
-    State(console): Shared,
-    Extension(visitor): SignedIn,
-    Segments(action): Segments<String>,
-    RawQuery(query): RawQuery,
-) -> Result<Rendered> {
-    let (engine, remedy) = (&console.engine, remedy(&visitor, &action)?);
-    let (view, words) = (remedy.among().0, jobs::Words::of(&remedy));
-    let list = if view == View::DeadLetters { links::DEAD_LETTERS } else { links::DELIVERIES };
-    let typed = links::read_filter(&Fields::parse(query.unwrap_or_default().as_bytes()));
-    let filter = remedy.filter(&visitor.caller.filter(engine, &typed)?, engine.now())?;
-    let survey = Survey::among(remedy.among(), engine, &visitor.caller, &filter, COUNTED).await?;
+fn read_request(fields: &Fields) -> Result<BulkRequest> {
+    let [scheduled, all_tenants] = CHOICES.map(|choice| fields.get(choice) == Some("yes"));
+    let read_rate = |typed: &str| Fault::parse::<u32>(&typed.trim_end_matches("/s").trim().into()).ok();
+    let wrong = || Problem::invalid("the rate must be a whole number, of 1 or more");
+    let rate = fields.get("rate").map(|typed| read_rate(typed).ok_or_else(wrong)).transpose()?;
+    Ok(BulkRequest { filter: links::read_filter(fields)?, scheduled, all_tenants, rate, to: None })
+}
+
+pub async fn confirm(visitor: Visitor, Segments(action): Segments<String>) -> Result<Rendered> {
+    let Visitor { who, instance, query, .. } = &visitor;
+    let (action, request) = (selected::action(&action)?, read_request(query)?);
+    let (row, view, list, (one, many)) = (action.row(), action.view(), links::list(action.view()), action.noun());
+    let (verb, back) = (capital(row.verb), links::filtered(list, &request.filter));
+    let choosing = |choice: &str| {
+        with_query(&links::all(action), &[query.0.clone(), vec![(choice.into(), "yes".into())]].concat())
+    };
+    let dead_end = |body| {
+        let body = html! { div.heading { h1 { (verb) " " (many) } } section.card { (body) } };
+        layout::page(&visitor, list, &verb, body)
+    };
+    let (mut newest, mut grouped) = (Vec::new(), Causes::default());
+    let preview = actions::preview(who, instance, action, &request, COUNTED, |taken| {
+        grouped.add(taken);
+        newest.extend((newest.len() < LISTED).then(|| taken.clone()));
+    });
+    let preview = match preview.await {
+        Err(Error::Invalid(fault)) if fault.key == "channel" && !request.all_tenants => {
+            let advice = html! {
+                a href=(back) { "Name one tenant in the filter" } ", or " a href=(choosing("all_tenants")) { "take those of all tenants" } "."
+            };
+            return Ok(dead_end(empty("Several tenants have a channel of that name", advice)));
+        }
+        preview => preview.map_err(Problem::in_query)?,
+    };
+    let (count, complete) = (preview.count as usize, preview.complete);
+    let warnings = html! {
+        @for warning in &preview.warnings { p.notice.warn { (prose(warning)) } }
+        @if action == Action::SendNow && !request.scheduled && !preview.warnings.is_empty() {
+            p { a href=(choosing("scheduled")) { "Include those that are scheduled for later" } }
+        }
+    };
+    if count == 0 && complete {
+        let nothing = empty("Nothing matches", html! { a href=(back) { "Back to the list" } });
+        return Ok(dead_end(html! { (nothing) @if !preview.warnings.is_empty() { div.stack.padded { (warnings) } } }));
+    }
+    let what = format!("{verb} {} {}", counted(count, complete), if count == 1 && complete { one } else { many });
     // The form carries fixed times, so what fails while this page is open is not swept up with what was counted.
-    let (filter, causes) = (survey.pin(filter), survey.causes());
-    let (count, back) = (survey.dead.len(), links::filtered(list, &typed));
-    let noun = if count == 1 && survey.complete { words.one } else { words.many };
-    let what = format!("{} {} {noun}", words.verb, counted(count, survey.complete));
-    let (form, ends, leave) = match remedy {
-        Remedy::Replay { .. } => (Form::ReplayAll, false, "Cancel"),
-        Remedy::Discard => (Form::DiscardAll, true, "Cancel"),
-        Remedy::Cancel { .. } => (Form::CancelAll, true, "Go back"),
-        _ => (Form::SendAllNow, false, "Go back"),
-    };
+    let pinned = preview.filter.typed();
     let question = html! {
-        (hidden(&filter.typed().pairs()))
-        @if survey.complete { (hidden(&[("shown", &count.to_string())])) }
+        (hidden(&pinned.pairs()))
+        @for choice in CHOICES { @if let Some(value) = query.get(choice) { (hidden(&[(choice, value)])) } }
+        @if complete { (hidden(&[("shown", count)])) }
         h1 { (what) "?" }
-        (jobs::criteria(&filter))
-        @if !survey.complete {
-            p.notice.warn { "Counting stopped after " (number(COUNTED)) " records. All that match will be taken." }
-        }
-        @match remedy {
-            Remedy::Discard => p { "What is discarded is never sent, and cannot be brought back." },
-            Remedy::Cancel { .. } => p { "Each becomes a " code { "cancelled" } " dead letter, which can be replayed." },
-            Remedy::Replay { .. } => {
-                p { "Each starts again from attempt 1, under its channel's current settings, with its own " code { "webhook-id" } "." }
-                @if let Some(conflicts) = Haul::of(&causes).warning() { p.notice.warn { (conflicts) } }
-            }
-            _ => p { "Each is attempted now, also one that was scheduled for later. Order and rate limits still hold." },
-        }
-        @if !ends { label { "At most this many a second" input name="rate" inputmode="numeric" placeholder="no limit"; } }
-        div.actions { button.(if ends { "danger" } else { "primary" }) { (what) } a.button href=(back) { (leave) } }
+        (jobs::criteria(&preview.filter))
+        @if !complete { p.notice.warn { "Counting stopped after " (number(COUNTED)) " records. All that match will be taken." } }
+        p { (prose(selected::consequence(action))) }
+        @if request.scheduled { p.notice.warn { "This includes those that are scheduled for later." } }
+        (warnings)
+        @if row.sends { label { "At most this many a second" input name="rate" inputmode="numeric" placeholder="no limit"; } }
+        div.actions { button.(if row.sends { "primary" } else { "danger" }) { (what) } a.button href=(back) { "Go back" } }
     };
-    let to = format!("{list}/all/{action}");
-    let newest = rows::table(engine, &visitor, view, &survey.dead[..count.min(LISTED)], false).await?;
     let body = html! {
-        (jobs::under_way(engine, &visitor).await?)
-        @if count == 0 && survey.complete {
-            div.heading { h1 { (words.verb) " " (words.many) } }
-            section.card { (widgets::empty("Nothing matches any more", html! { a href=(back) { "Back to the list" } })) }
-        } @else {
-            (form.post(&visitor, &to, "card dialog stack", question))
-            @if view == View::DeadLetters {
-                section.card { header { h2 { "What it will take, by cause" } } (causes::table(&visitor, &causes, &filter.typed())) }
+        (jobs::under_way(&visitor).await?)
+        (Form::All(action).post(&visitor, &links::all(action), "card dialog stack", question))
+        @if view == View::DeadLetters {
+            section.card { header { h2 { "What it will take, by cause" } } (causes::table(&visitor, &grouped.largest_first(), &pinned)) }
+        }
+        section.card {
+            header {
+                h2 { @if count > LISTED { "The newest " (LISTED) } @else { "One by one" } }
+                a.aside href=(links::filtered(list, &pinned)) { "See all that match" }
             }
-            section.card {
-                header {
-                    h2 { @if count > LISTED { "The newest " (LISTED) } @else { "One by one" } }
-                    a.aside href=(links::filtered(list, &filter.typed())) { "See all of them" }
-                }
-                (newest)
-            }
+            (rows::table(&visitor, view, &newest, false).await?)
         }
     };
     Ok(layout::page(&visitor, list, &what, body))
 }
 
-pub async fn start(
-    State(console): Shared,
-    Segments(action): Segments<String>,
-    Extension(Posted(visitor, fields)): Extension<Posted>,
-) -> Result<Outcome> {
-    let (engine, remedy, began) = (&console.engine, remedy(&visitor, &action)?, visitor.now);
-    let read_rate =
-        |typed: &str| Fault::parse::<u32>(&typed.trim_end_matches("/s").trim().into()).ok().filter(|rate| *rate > 0);
-    let wrong = || Problem::invalid("the rate must be a whole number, of 1 or more");
-    let rate = fields.get("rate").map(|typed| read_rate(typed).ok_or_else(wrong)).transpose()?;
-    let filter = remedy.filter(&visitor.caller.filter(engine, &links::read_filter(&fields))?, began)?;
-    let survey = Survey::among(remedy.among(), engine, &visitor.caller, &filter, COUNTED).await?;
-    let many = jobs::Words::of(&remedy).many;
+pub async fn start(visitor: Visitor, Segments(action): Segments<String>) -> Result<Outcome> {
+    let Visitor { who, instance, posted, .. } = &visitor;
+    let action = selected::action(&action)?;
+    let (preview, many) =
+        (actions::preview(who, instance, action, &read_request(posted)?, COUNTED, |_| ()).await?, action.noun().1);
     // A dead letter is listed a moment after it fails, so one from before the page was made may not have been on it.
-    if fields.get("shown").and_then(|shown| shown.parse().ok()).is_some_and(|shown: usize| survey.dead.len() > shown) {
+    if posted.get("shown").and_then(|shown| shown.parse().ok()).is_some_and(|shown: u64| preview.count > shown) {
         return Err(Problem::invalid(format!("more {many} match now than were shown, so look at them again")));
     }
-    let job = dead::start_job(engine, &visitor.caller, remedy, &filter, &survey, rate).await?;
+    let job = actions::start(who, instance, preview, false).await?;
     let joined = format!("This job was already at work on those {many}, so no other was started.");
-    Ok(Notice::done(if job.created_at < began { &joined } else { "" }).on(links::job(&job.id)))
-}
-
-fn remedy(visitor: &Visitor, action: &str) -> Result<Remedy> {
-    visitor.caller.may_write()?;
-    match action {
-        "replay" => Ok(visitor.caller.replay()),
-        "discard" => Ok(Remedy::Discard),
-        "cancel" => Ok(Remedy::Cancel { by: visitor.caller.name.clone() }),
-        "send-now" => Ok(Remedy::SendNow),
-        _ => Err(Problem::not_found("dead letters can be replayed or discarded, and what waits cancelled or sent now")),
-    }
+    Ok(Notice::done(if job.created_at < visitor.now { &joined } else { "" }).on(links::job(&job.id)))
 }

@@ -1,16 +1,10 @@
 //! Dead letters by cause. Each row leads to exactly its own.
 
-use doorstep_core::{
-    admin::{Cause, TypedFilter},
-    delivery::Reason,
-};
+use doorstep_core::{admin::deliveries::Cause, domain::status::Reason, store::filter::TypedFilter};
 use maud::{Markup, html};
 
-use super::{
-    links,
-    visitor::Visitor,
-    widgets::{self, number, relative},
-};
+use super::{badges, links};
+use crate::html::{Visitor, number, relative};
 
 /// `within` is the filter that found them.
 pub fn table(visitor: &Visitor, causes: &[Cause], within: &TypedFilter) -> Markup {
@@ -29,8 +23,8 @@ pub fn table(visitor: &Visitor, causes: &[Cause], within: &TypedFilter) -> Marku
                     tr {
                         td.number { b { (number(cause.count)) } }
                         td.lead.grow { a.row.error href=(links::filtered(links::DEAD_LETTERS, &matching(cause))) { (cause.error) } }
-                        td { @if let Some(reason) = cause.reason { (widgets::reason(reason)) } }
-                        td { (widgets::channel_name(visitor, &cause.tenant, &cause.channel, cause.reason == Some(Reason::UnknownChannel))) }
+                        td { @if let Some(reason) = cause.reason { (badges::reason(reason)) } }
+                        td { (badges::channel_name(visitor, &cause.tenant, &cause.channel, cause.reason == Some(Reason::UnknownChannel))) }
                         td.number.quiet data-before="began" { (relative(cause.first_at, visitor.now)) }
                         td.number.quiet.corner { (relative(cause.last_at, visitor.now)) }
                     }

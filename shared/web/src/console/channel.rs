@@ -2,68 +2,62 @@
 
 use std::time::Duration;
 
-use axum::{
-    Extension,
-    extract::{RawQuery, State},
-    response::{IntoResponse, Response},
-};
+use axum::response::{IntoResponse, Response};
 use doorstep_core::{
     Error,
-    admin::{self, ChannelView, Scope, Trouble, TypedFilter},
-    channel::Tracking,
-    gate::ChannelState,
-    ids::ChannelKey,
-    rules::Rule,
-    time::Time,
+    admin::{
+        Right,
+        channels::{self, ChannelView},
+        event_types, rules,
+        status::{self, ChannelTrouble},
+        tenants,
+    },
+    domain::{channel::Tracking, ids::ChannelKey, rules::Rule, time::Time},
+    flow::{Action, gate::ChannelState},
+    store::filter::TypedFilter,
 };
 use maud::{Markup, html};
 use serde_json::json;
 
-use super::{
-    Shared, channel_actions, channel_settings, health, json, layout, links,
-    visitor::{Fields, SignedIn, Visitor},
-    widgets::{self, counted, moment},
+use super::{badges, channel_actions, channel_settings, layout, links};
+use crate::{
+    html::{Visitor, counted, health, json, moment, number, prose, sentence, with_query},
+    input::Segments,
+    problem::{Problem, Result},
 };
-use crate::{input::Segments, problem::Result};
 
 /// Each can take a good part of what Lambda returns.
 const RULES_SPELLED_OUT: usize = 2;
 const REFRESH: Duration = Duration::from_secs(3);
 
-pub async fn page(
-    State(console): Shared,
-    Extension(visitor): SignedIn,
-    Segments((tenant, id)): Segments<(String, String)>,
-    RawQuery(query): RawQuery,
-) -> Result<Response> {
-    let query = Fields::parse(query.unwrap_or_default().as_bytes());
-    let (engine, key) = (&console.engine, visitor.caller.channel(Some(&tenant), &id)?);
-    let channel = match admin::channel(engine, visitor.caller.sees(), &key).await {
-        Err(Error::NotFound(_)) => return Ok(unknown(&visitor, &key)),
+pub async fn page(visitor: Visitor, Segments((tenant, id)): Segments<(String, String)>) -> Result<Response> {
+    let Visitor { instance, query, .. } = &visitor;
+    let who = &tenants::narrow(&visitor.who, instance, Some(&tenant)).await.map_err(Problem::in_query)?;
+    let channel = match channels::get(who, instance, &id).await {
+        Err(Error::NotFound(_)) => return Ok(unknown(&visitor, &ChannelKey::new(tenant, id))),
         channel => channel?,
     };
-    let trouble = admin::channel_status(engine, visitor.caller.sees(), &key).await?;
-    let stats = admin::channel_stats(engine, visitor.caller.sees(), &key).await?;
-    let mut rules = admin::rules(engine, Scope::Tenant(&key.tenant)).await?;
+    let (key, trouble) = (channel.key(), status::of_channel(who, instance, &id).await?);
+    let (stats, mut rules) = (channels::stats(who, instance, &id).await?, rules::list(who, instance).await?);
     rules.retain(|rule| !rule.transformations.is_empty() && rule.channels.contains(&key.channel));
-    let example = admin::example_for(engine, channel.event_types.as_deref()).await?;
+    let example = event_types::example_for(who, instance, channel.event_types.as_deref()).await?;
     let (own, here) =
         (links::of_channel(&key.tenant, &key.channel), links::channel(&key.tenant, &key.channel).unwrap_or_default());
     let body = html! {
         div.heading {
-            h1 { span.name { (channel.name) } " " (widgets::channel_state(&channel.health)) }
+            h1 { span.name { (channel.name) } " " (badges::channel_state(&channel.health)) }
             div.actions {
                 a.button href=(links::filtered(links::DELIVERIES, &own)) { "Deliveries" }
                 a.button href=(links::filtered(links::DEAD_LETTERS, &own)) { "Dead letters" }
-                @if visitor.may_write() {
+                @if who.may(Right::Change) {
                     a.button href=(links::form("edit", "channel", &key.tenant, &key.channel)) { "Edit" }
-                    @if channel.tracking == Tracking::Full { a.button href=(links::form("edit", "backfill", &key.tenant, &key.channel)) { "Backfill…" } }
+                    @if channel.tracking == Tracking::Full { a.button href=(links::form("edit", "backfill", &key.tenant, &key.channel)) { (Action::Backfill.row().label) "…" } }
                     (channel_actions::buttons(&visitor, &channel, &here)) }
             }
         }
-        (state(&trouble, &own, engine.now()))
+        (state(&trouble, &own, instance.now()))
         (health::card(&stats, query.get("range"), &here))
-        @if let Some(note) = stats.note { p.notice.warn { (widgets::prose(&widgets::sentence(note))) } }
+        @if let Some(note) = stats.note { p.notice.warn { (prose(&sentence(note))) } }
         div.columns {
             div {
                 section.card { header { h2 { "Settings" } } (channel_settings::settings(&visitor, &channel)) }
@@ -71,7 +65,8 @@ pub async fn page(
             }
             div {
                 section.card { header { h2 { "Retry schedule" } } (channel_settings::schedule(&channel)) }
-                @if visitor.may_write() { (channel_actions::test_card(&visitor, &here, example.as_ref())) }
+                @if who.may(Right::Act(Action::Recover)) { (channel_actions::recover_card(&own)) }
+                @if who.may(Right::Change) { (channel_actions::test_card(&visitor, &here, example.as_ref())) }
             }
         }
     };
@@ -87,14 +82,14 @@ fn unknown(visitor: &Visitor, key: &ChannelKey) -> Response {
         p.prose { "It was deleted, or never made. Messages that name it become dead letters, which can be replayed once it exists." }
         div.actions {
             a.button href=(links::filtered(links::DEAD_LETTERS, &own)) { "Its dead letters" }
-            a.button href=(links::with(links::CHANNELS, [("search", &*key.tenant)])) { "The tenant's channels" }
+            a.button href=(with_query(links::CHANNELS, &[("search", &*key.tenant)])) { "The tenant's channels" }
         }
     };
     layout::missing(visitor, links::CHANNELS, &format!("There is no channel {key}"), advice)
 }
 
 /// `now` is from after `trouble` was read, which gives a time that has passed as the present.
-fn state(trouble: &Trouble, own: &TypedFilter, now: Time) -> Markup {
+fn state(trouble: &ChannelTrouble, own: &TypedFilter, now: Time) -> Markup {
     let health = &trouble.health;
     let listed =
         |status: &str| links::filtered(links::DELIVERIES, &TypedFilter { status: Some(status.into()), ..own.clone() });
@@ -102,7 +97,7 @@ fn state(trouble: &Trouble, own: &TypedFilter, now: Time) -> Markup {
         @if health.why.is_some() || trouble.held > 0 {
             div.notice.warn #state {
                 p {
-                    a href=(listed("held")) { b { (counted(trouble.held, trouble.held < admin::COUNTED)) " held" } } ": "
+                    a href=(listed("held")) { b { (counted(trouble.held, trouble.held < status::COUNTED)) " held" } } ": "
                     span.error { (health.why.as_deref().unwrap_or("they are being released")) }
                 }
                 @if let Some(since) = health.since { p { "Since " (moment(since, now)) } }
@@ -113,7 +108,7 @@ fn state(trouble: &Trouble, own: &TypedFilter, now: Time) -> Markup {
         @if let Some(since) = health.failing_since { div.notice.bad #failing { p { "No request has succeeded since " (moment(since, now)) } } }
         @if let Some(first) = trouble.next_retry_at {
             div.notice.busy #retries {
-                p { a href=(listed("pending")) { b { (widgets::number(trouble.retries_waiting)) " retrying" } } ": " span.error { (trouble.retry_error.as_deref().unwrap_or_default()) } }
+                p { a href=(listed("retrying")) { b { (number(trouble.retries_waiting)) " retrying" } } ": " span.error { (trouble.retry_error.as_deref().unwrap_or_default()) } }
                 p { "Next retry: " (moment(first.max(now), now)) }
             }
         }

@@ -1,24 +1,20 @@
-//! Pausing a channel, resuming it, and a test send.
+//! Pausing a channel, resuming it, recovering what it has missed, and a test send.
 
-use axum::{Extension, extract::State};
 use doorstep_core::{
-    Engine,
-    activity::Activity,
-    admin::{self, ChannelTest, ChannelView},
-    gate::ChannelState,
-    ids::ChannelKey,
+    admin::{
+        Principal, Right,
+        channels::{self, ChannelTest, ChannelView},
+        tenants,
+    },
+    domain::activity::Activity,
+    flow::{Action, gate::ChannelState},
+    store::filter::TypedFilter,
 };
 use maud::{Markup, html};
 
-use super::{
-    Shared,
-    forms::{Form, Posted},
-    json, links,
-    notice::{Notice, Outcome},
-    visitor::Visitor,
-    widgets::hidden,
-};
+use super::{forms::Form, links};
 use crate::{
+    html::{Notice, Outcome, Visitor, hidden, json},
     input::Segments,
     problem::{Problem, Result},
 };
@@ -33,15 +29,26 @@ fn pause_of(channel: &ChannelView) -> String {
 }
 
 pub fn buttons(visitor: &Visitor, channel: &ChannelView, here: &str) -> Markup {
-    let (state, seen) = (channel.health.state, hidden(&[("seen", &pause_of(channel))]));
+    let (state, seen) = (channel.health.state, hidden(&[("seen", pause_of(channel))]));
     html! {
         @if state != ChannelState::Paused {
             (Form::Pause.post(visitor, here, "", html! { button name="action" value="pause" { "Pause" } }))
         }
-        @if state != ChannelState::Active {
+        @if state != ChannelState::Active && (!channel.health.paused_by_operator || visitor.who.may(Right::ChangeShared)) {
             (Form::Resume.post(visitor, here, "", html! { (seen) button.primary name="action" value="resume" { "Resume" } }))
         }
     }
+}
+
+/// It leads to the page that counts, and asks.
+pub fn recover_card(own: &TypedFilter) -> Markup {
+    let (action, label) = (Action::Recover, Action::Recover.row().label);
+    let fields = html! {
+        (hidden(&own.pairs()))
+        label { "Missed since" input type="text" name="since" value="24h" required; }
+        div.actions { button { (label) "…" } span.quiet { "Its dead letters, retries and held deliveries." } }
+    };
+    html! { section.card #recover { header { h2 { (label) } } (Form::RecoverSince.tag("get", &links::all(action), "stack padded", fields)) } }
 }
 
 pub fn test_card(visitor: &Visitor, here: &str, example: Option<&Activity>) -> Markup {
@@ -66,39 +73,33 @@ pub fn test_card(visitor: &Visitor, here: &str, example: Option<&Activity>) -> M
     }
 }
 
-pub async fn act(
-    State(console): Shared,
-    Segments((tenant, id)): Segments<(String, String)>,
-    Extension(Posted(visitor, fields)): Extension<Posted>,
-) -> Result<Outcome> {
-    let (engine, caller) = (&console.engine, &visitor.caller);
-    caller.may_write()?;
-    let (key, here) = (caller.channel(Some(&tenant), &id)?, links::channel(&tenant, &id).unwrap_or_default());
-    let pause = pause_of(&admin::channel(engine, caller.sees(), &key).await?);
-    let notice = match fields.get("action") {
-        Some("pause") => {
-            match admin::pause_channel(engine, caller.sees(), &key, &format!("paused by {}", caller.name)).await? {
-                true => Notice::done("Paused. Deliveries are held, and use no attempts."),
-                false => Notice::refusal("the channel was paused already"),
-            }
-        }
-        Some("resume") if pause != "none" && fields.get("seen").is_some_and(|seen| seen != pause) => {
+pub async fn act(visitor: Visitor, Segments((tenant, id)): Segments<(String, String)>) -> Result<Outcome> {
+    let Visitor { instance, posted, .. } = &visitor;
+    let who = &tenants::narrow(&visitor.who, instance, Some(&tenant)).await?;
+    who.require(Right::Change)?;
+    let channel = channels::get(who, instance, &id).await?;
+    let (pause, here) = (pause_of(&channel), links::channel(&channel.tenant, &channel.id).unwrap_or_default());
+    let notice = match posted.get("action") {
+        Some("pause") => match channels::pause(who, instance, &id, None).await? {
+            true => Notice::done("Paused. Deliveries are held, and use no attempts."),
+            false => Notice::refusal("the channel was paused already"),
+        },
+        Some("resume") if pause != "none" && posted.get("seen").is_some_and(|seen| seen != pause) => {
             Notice::refusal("the channel has been paused anew since that page was shown")
         }
-        Some("resume") => {
-            match admin::resume_channel(engine, caller.sees(), &key, &format!("resumed by {}", caller.name)).await? {
-                true => Notice::done("Resumed. What was held goes out in growing waves."),
-                false => Notice::refusal("the channel was active already"),
-            }
-        }
-        Some("test") => test(engine, &visitor, &key, fields.get("activity").unwrap_or_default()).await?,
+        Some("resume") => match channels::resume(who, instance, &id, None).await? {
+            true => Notice::done("Resumed. What was held goes out in growing waves."),
+            false => Notice::refusal("the channel was active already"),
+        },
+        Some("test") => test(who, &visitor, &id).await?,
         _ => return Err(Problem::bad_request("the action must be pause, resume or test")),
     };
     let to = if notice.test.is_some() { here + "#test" } else { here };
     Ok(notice.on(to))
 }
 
-async fn test(engine: &Engine, visitor: &Visitor, key: &ChannelKey, typed: &str) -> Result<Notice> {
+async fn test(who: &Principal, visitor: &Visitor, id: &str) -> Result<Notice> {
+    let typed = visitor.posted.get("activity").unwrap_or_default();
     let notice = match Activity::parse(typed) {
         _ if typed.trim().is_empty() => Notice::refusal("the activity is empty"),
         _ if typed.len() > SAMPLE_BYTES => {
@@ -106,7 +107,7 @@ async fn test(engine: &Engine, visitor: &Visitor, key: &ChannelKey, typed: &str)
         }
         Err(why) => Notice::refusal(&why),
         Ok(activity) => Notice {
-            test: Some(admin::test_channel(engine, visitor.caller.sees(), key, Some(activity)).await?),
+            test: Some(channels::test(who, &visitor.instance, id, Some(activity)).await?),
             ..Notice::default()
         },
     };

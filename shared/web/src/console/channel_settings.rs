@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use doorstep_core::{admin::ChannelView, channel::Tracking, time::Span};
+use doorstep_core::{
+    admin::channels::ChannelView,
+    domain::{channel::Tracking, time::Span},
+};
 use maud::{Markup, html};
 use serde_json::json;
 
-use super::{
-    visitor::Visitor,
-    widgets::{moment, plural},
-};
+use crate::html::{Visitor, moment, plural};
 
 pub fn settings(visitor: &Visitor, channel: &ChannelView) -> Markup {
     let breaker = &channel.circuit_breaker;
@@ -18,6 +18,9 @@ pub fn settings(visitor: &Visitor, channel: &ChannelView) -> Markup {
             dt { "Id" } dd { code { (channel.id) } }
             dt { "Tenant" } dd { (channel.tenant) }
             dt { "Type" } dd { (channel.kind) }
+            @if let Some(internal) = channel.internal {
+                dt { "Internal" } dd { @if internal { "yes: its tenant's keys and portal do not see it" } @else { "no: the portal shows it" } }
+            }
             @if let Some(to) = &channel.destination { dt { "Destination" } dd { code { (to) } } }
             @for (key, value) in &channel.config {
                 dt { code { (key) } } dd { code { (value.as_str().map_or_else(|| value.to_string(), String::from)) } }
@@ -46,7 +49,7 @@ pub fn settings(visitor: &Visitor, channel: &ChannelView) -> Markup {
             dt { "Circuit breaker" }
             dd {
                 @if breaker.enabled {
-                    "opens after " (plural(breaker.failures as usize, "failure", "failures")) " in a row; probes after "
+                    "opens after " (plural(breaker.failures as usize, ("failure", "failures"))) " in a row; probes after "
                     (breaker.probe_after) ", then up to every " (breaker.max_probe_after)
                 } @else { "off" }
             }

@@ -2,70 +2,62 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, ops::Range, time::Duration};
 
-use axum::{
-    Extension,
-    extract::{RawQuery, State},
-};
 use doorstep_core::{
-    Engine, Error,
-    admin::{self, ChannelView, Overview, Trouble, TypedFilter},
-    gate::ChannelState,
-    ids::ChannelKey,
+    Error,
+    admin::{
+        Principal, Right,
+        channels::{self, ChannelView},
+        status::{self, ChannelTrouble, Overview},
+        tenants,
+    },
+    flow::{Instance, gate::ChannelState},
+    store::filter::TypedFilter,
 };
 use futures_util::future::join_all;
 use maud::{Markup, html};
 
-use super::{
-    Shared,
-    forms::Form,
-    layout::{self, Rendered},
-    links,
-    visitor::{Fields, SignedIn, Visitor},
-    widgets::{self, counted, number},
+use super::{badges, forms::Form, layout, links};
+use crate::{
+    html::{Rendered, Visitor, counted, empty, number, prose, with_query},
+    problem::{Problem, Result},
 };
-use crate::problem::Result;
 
 const PER_PAGE: usize = 100;
 
 pub struct Roster {
     pub status: Overview,
-    pub channels: Vec<(ChannelView, Trouble)>,
+    pub channels: Vec<(ChannelView, ChannelTrouble)>,
     /// False if there are more than were read.
     pub complete: bool,
 }
 
-fn affected(trouble: &Trouble) -> usize {
+fn affected(trouble: &ChannelTrouble) -> usize {
     trouble.held + trouble.retries_waiting + trouble.recent_dead_letters
 }
 
 impl Roster {
     /// The first `most` channels, and up to a page of those in trouble, wherever they are.
-    pub async fn read(engine: &Engine, visitor: &Visitor, tenant: Option<&str>, most: Option<usize>) -> Result<Self> {
-        let (status, scope) = (visitor.caller.status(engine, tenant).await?, visitor.caller.scope(tenant)?.into());
-        let troubles: BTreeMap<_, _> = status.channels.iter().map(|trouble| (trouble.key.clone(), trouble)).collect();
-        let mut views = match most {
-            Some(most) => admin::channels_page(engine, scope, None, most + 1).await?,
-            None => admin::channels(engine, scope).await?,
-        };
+    pub async fn read(who: &Principal, instance: &Instance, most: Option<usize>) -> Result<Self, Error> {
+        let status = status::overview(who, instance).await?;
+        let mut views = channels::list(who, instance, None, most.map_or(usize::MAX, |most| most + 1)).await?;
         let complete = most.is_none_or(|most| views.len() <= most);
-        if let Some(last) = views.last().filter(|_| !complete).map(|last| format!("{}/{}", last.tenant, last.id)) {
+        if let Some(last) = views.last().filter(|_| !complete).map(|last| last.key().to_string()) {
             let mut beyond = Vec::from_iter(status.channels.iter().filter(|trouble| trouble.key.to_string() > last));
             beyond.sort_by_key(|trouble| (trouble.health.state == ChannelState::Active, Reverse(affected(trouble))));
-            let read = beyond
-                .iter()
-                .take(most.unwrap_or_default().max(PER_PAGE))
-                .map(|trouble| admin::channel(engine, scope, &trouble.key));
-            for view in join_all(read.collect::<Vec<_>>())
-                .await
-                .into_iter()
-                .filter(|view| !matches!(view, Err(Error::NotFound(_))))
-            {
-                views.push(view?);
+            beyond.truncate(most.unwrap_or_default().max(PER_PAGE));
+            let read = async |ChannelTrouble { key, .. }: &ChannelTrouble| {
+                channels::get(&tenants::narrow(who, instance, Some(&key.tenant)).await?, instance, &key.channel).await
+            };
+            for view in join_all(Vec::from_iter(beyond.into_iter().map(&read))).await {
+                if !matches!(view, Err(Error::NotFound(_) | Error::Invalid(_))) {
+                    views.push(view?);
+                }
             }
         }
+        let mut troubles = BTreeMap::from_iter(status.channels.iter().map(|trouble| (&trouble.key, trouble.clone())));
         let paired = views.into_iter().map(|channel| {
-            let trouble = troubles.get(&ChannelKey::new(&channel.tenant, &channel.id));
-            (channel, trouble.copied().cloned().unwrap_or_default())
+            let trouble = troubles.remove(&channel.key()).unwrap_or_default();
+            (channel, trouble)
         });
         let mut channels: Vec<_> = paired.collect();
         channels.sort_by_key(|(channel, trouble)| {
@@ -82,13 +74,9 @@ impl Roster {
 
     pub fn table(&self, visitor: &Visitor, rows: Range<usize>) -> Markup {
         if self.channels.is_empty() {
-            return widgets::empty(
-                "No channels yet",
-                html! {
-                    "A channel is one place that activities go to. Describe one in a file and run "
-                    code { "doorstep apply FILE" } ", or send it to " code { "POST /v1/channels" } "."
-                },
-            );
+            let advice = "A channel is one place that activities go to. Describe one in a file and run \
+                `doorstep apply FILE`, or send it to `POST /v1/channels`.";
+            return empty("No channels yet", prose(advice));
         }
         let most = self.status.counted_up_to;
         let figure = |count, complete, path, filter| {
@@ -108,10 +96,10 @@ impl Roster {
                         @let own = links::of_channel(&channel.tenant, &channel.id);
                         tr {
                             td.lead {
-                                (widgets::channel_name(visitor, &channel.tenant, &channel.id, false))
+                                (badges::channel_name(visitor, &channel.tenant, &channel.id, false))
                                 @if channel.name != channel.id { span.name.quiet { (channel.name) } }
                             }
-                            td { (widgets::channel_state(&channel.health)) }
+                            td { (badges::channel_state(&channel.health)) }
                             td.grow.below {
                                 span.quiet { (channel.kind) " " }
                                 span.error { (channel.destination.as_deref().unwrap_or_default()) }
@@ -123,7 +111,7 @@ impl Roster {
                             }
                             td.number data-label="retrying" {
                                 (figure(trouble.retries_waiting, self.status.all_retries_counted, links::DELIVERIES,
-                                    TypedFilter { status: Some("pending".into()), ..own.clone() }))
+                                    TypedFilter { status: Some("retrying".into()), ..own.clone() }))
                             }
                             td.number data-label="dead, last hour" {
                                 (figure(trouble.recent_dead_letters, trouble.recent_dead_letters < most, links::DEAD_LETTERS,
@@ -141,27 +129,25 @@ impl Roster {
     }
 }
 
-pub async fn page(State(console): Shared, Extension(visitor): SignedIn, RawQuery(query): RawQuery) -> Result<Rendered> {
-    let fields = Fields::parse(query.unwrap_or_default().as_bytes());
+pub async fn page(visitor: Visitor) -> Result<Rendered> {
+    let Visitor { who, instance, query: fields, .. } = &visitor;
     let (search, tenant) = (fields.get("search").unwrap_or_default(), fields.get("tenant"));
     let from = fields.get("from").and_then(|from| from.parse::<u16>().ok()).map_or(0, usize::from);
-    let mut roster =
-        Roster::read(&console.engine, &visitor, tenant, search.is_empty().then_some(from + PER_PAGE)).await?;
+    let within = tenants::narrow(who, instance, tenant).await.map_err(Problem::in_query)?;
+    let mut roster = Roster::read(&within, instance, search.is_empty().then_some(from + PER_PAGE)).await?;
     let any = !roster.channels.is_empty();
     let wanted = search.trim().to_lowercase();
     roster.channels.retain(|(c, _)| format!("{}/{} {}", c.tenant, c.id, c.name).to_lowercase().contains(&wanted));
     let count = roster.channels.len();
     let (from, shown) = (if from < count { from } else { 0 }, if roster.complete { count } else { from + PER_PAGE });
+    let tenant = tenant.unwrap_or_default();
     let at = |from: usize| {
-        links::with(
-            links::CHANNELS,
-            [("search", search), ("from", &from.to_string())].into_iter().chain(tenant.map(|name| ("tenant", name))),
-        )
+        with_query(links::CHANNELS, &[("search", search), ("from", &from.to_string()), ("tenant", tenant)])
     };
     let body = html! {
         div.heading {
             h1 { "Channels " span.count { (counted(shown, roster.complete)) } }
-            @if visitor.may_write() { a.button.aside href=(links::form("edit", "channel", tenant.unwrap_or_default(), "")) { "New channel" } }
+            @if visitor.who.may(Right::Change) { a.button.aside href=(links::form("edit", "channel", tenant, "")) { "New channel" } }
             @if any {
                 (Form::FindChannel.tag("get", links::CHANNELS, "actions", html! {
                     input type="search" name="search" value=(search) placeholder="Name or tenant" aria-label="Name or tenant" data-search;
@@ -171,7 +157,7 @@ pub async fn page(State(console): Shared, Extension(visitor): SignedIn, RawQuery
         }
         section.card {
             @if any && count == 0 {
-                (widgets::empty("No channel has such a name", html! { a href=(links::CHANNELS) { "Show all channels" } }))
+                (empty("No channel has such a name", html! { a href=(links::CHANNELS) { "Show all channels" } }))
             } @else { (roster.table(&visitor, from..from + PER_PAGE)) }
         }
         nav.pager aria-label="Pages" {

@@ -1,15 +1,19 @@
-//! Dead letters over time, as bars stacked by reason. It is SVG, since the content security policy allows no inline style.
+//! Dead letters over time, as bars stacked by reason.
 
 use std::{collections::BTreeMap, time::Duration};
 
-use doorstep_core::{admin::TypedFilter, delivery::Reason, time::Time};
+use doorstep_core::{
+    domain::status::Reason,
+    domain::time::Time,
+    store::{filter::TypedFilter, listing::Page},
+};
 use maud::{Markup, html};
 
-use super::{
-    links,
-    widgets::{self, number, plural, utc},
+use super::{badges, links};
+use crate::html::{
+    chart::{ceiling, figure, percent, piece},
+    number, plural, utc,
 };
-use crate::dead::Survey;
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Range {
@@ -41,64 +45,44 @@ impl Range {
     }
 }
 
-/// The least of 2, 4, 6, 10, 20, 40 and so on that holds `count`, so that its half is round too.
-pub fn ceiling(count: usize) -> usize {
-    let mut steps = (0..10).flat_map(|power| [2, 4, 6, 10].map(|step| step * 10usize.pow(power)));
-    steps.find(|step| *step >= count).unwrap_or(count)
-}
-
-pub fn percent(part: f64, whole: usize) -> String {
-    format!("{:.3}%", part * 100.0 / whole as f64)
-}
-
 /// A bar links to its dead letters, under `filter`.
-pub fn chart(survey: &Survey, range: Range, now: Time, filter: &TypedFilter) -> Markup {
+pub fn chart(dead: &Page, range: Range, now: Time, filter: &TypedFilter) -> Markup {
     let start = range.start(now);
     let bar_of = |at: Time| ((at.since(start).as_millis() / range.bar.as_millis()) as usize).min(range.bars - 1);
     let edge = |bar: usize| start + range.bar * bar as u32;
     let (mut bars, mut totals) = (vec![BTreeMap::<Reason, usize>::new(); range.bars], BTreeMap::<Reason, usize>::new());
-    for (reason, at) in survey.dead.iter().filter_map(|dead| dead.reason.zip(dead.failed_at)) {
+    for (reason, at) in dead.items.iter().filter_map(|dead| dead.reason.zip(dead.failed_at)) {
         *bars[bar_of(at)].entry(reason).or_default() += 1;
         *totals.entry(reason).or_default() += 1;
     }
     let top = ceiling(bars.iter().map(|bar| bar.values().sum()).max().unwrap_or(0));
-    let oldest = survey.dead.last().and_then(|dead| dead.failed_at);
-    let uncounted = oldest.filter(|_| !survey.complete).map(bar_of).filter(|bars| *bars > 0);
+    let oldest = dead.items.last().and_then(|dead| dead.failed_at);
+    let uncounted = oldest.filter(|_| dead.next_cursor.is_some()).map(bar_of).filter(|bars| *bars > 0);
     let tick = |bar| utc(edge(bar))[if range.bar.as_secs() < 3600 { 11..16 } else { 5..10 }].to_string();
-    let described = format!("{} in the last {}", plural(survey.dead.len(), "dead letter", "dead letters"), range.words);
-    html! {
-        figure.chart {
-            div.scale aria-hidden="true" { span { (number(top)) } span { (number(top / 2)) } span { "0" } }
-            svg role="img" aria-label=(described) {
-                @for y in ["0%", "50%", "100%"] { line x1="0" x2="100%" y1=(y) y2=(y) {} }
-                @if let Some(count) = uncounted {
-                    rect.uncounted width=(percent(count as f64, range.bars)) height="100%" {}
-                    text x="8" y="20" { "not counted" }
-                }
-                @for (n, bar) in bars.iter().enumerate().filter(|(_, bar)| !bar.is_empty()) {
-                    @let (since, until) = (Some(edge(n).into()), Some(Time(edge(n + 1).0 - 1).into()));
-                    a href=(links::filtered(links::DEAD_LETTERS, &TypedFilter { since, until, ..filter.clone() })) tabindex="-1" {
-                        title {
-                            "From " (utc(edge(n))) " UTC"
-                            @for (reason, count) in bar { "\n" (number(count)) " " (reason) }
-                        }
-                        rect.target x=(percent(n as f64, range.bars)) width=(percent(1.0, range.bars)) height="100%" {}
-                        (stack(bar, n, range.bars, top))
-                    }
-                }
-            }
-            div.ticks aria-hidden="true" {
-                @for quarter in 0..4 { span { (tick(range.bars * quarter / 4)) } }
-            }
-            figcaption {
-                @for (reason, count) in &totals {
-                    @let of_reason = TypedFilter { reason: Some(reason.to_string()), ..filter.clone() };
-                    a href=(links::filtered(links::DEAD_LETTERS, &of_reason)) { (widgets::reason(*reason)) " " b { (number(count)) } }
-                }
-                span.quiet { "Times are UTC" }
+    let described =
+        format!("{} in the last {}", plural(dead.items.len(), ("dead letter", "dead letters")), range.words);
+    let drawing = html! {
+        @if let Some(count) = uncounted {
+            rect.uncounted width=(percent(count as f64, range.bars)) height="100%" {}
+            text x="8" y="20" { "not counted" }
+        }
+        @for (n, bar) in bars.iter().enumerate().filter(|(_, bar)| !bar.is_empty()) {
+            @let (since, until) = (Some(edge(n).into()), Some(Time(edge(n + 1).0 - 1).into()));
+            a href=(links::filtered(links::DEAD_LETTERS, &TypedFilter { since, until, ..filter.clone() })) tabindex="-1" {
+                title { "From " (utc(edge(n))) " UTC" @for (reason, count) in bar { "\n" (number(count)) " " (reason) } }
+                rect.target x=(percent(n as f64, range.bars)) width=(percent(1.0, range.bars)) height="100%" {}
+                (stack(bar, n, range.bars, top))
             }
         }
-    }
+    };
+    let caption = html! {
+        @for (reason, count) in &totals {
+            @let of_reason = TypedFilter { reason: Some(reason.to_string()), ..filter.clone() };
+            a href=(links::filtered(links::DEAD_LETTERS, &of_reason)) { (badges::reason(*reason)) " " b { (number(count)) } }
+        }
+        span.quiet { "Times are UTC" }
+    };
+    figure(&described, top, drawing, |quarter| tick(range.bars * quarter / 4), caption)
 }
 
 fn stack(bar: &BTreeMap<Reason, usize>, n: usize, bars: usize, top: usize) -> Markup {
@@ -107,12 +91,7 @@ fn stack(bar: &BTreeMap<Reason, usize>, n: usize, bars: usize, top: usize) -> Ma
     let stretch = (top as f64 / 60.0 / total).max(1.0);
     let pieces = bar.iter().scan(0.0, |height, (reason, count)| {
         *height += *count as f64 * stretch;
-        Some((reason, *count as f64 * stretch, *height))
+        Some(piece(reason.as_str(), (n, bars), *count as f64 * stretch, *height, top))
     });
-    html! {
-        @for (reason, size, height) in pieces {
-            rect.piece.(reason) x=(percent(n as f64 + 0.12, bars)) width=(percent(0.76, bars))
-                y=(percent(top as f64 - height, top)) height=(percent(size, top)) {}
-        }
-    }
+    html! { @for piece in pieces { (piece) } }
 }

@@ -2,52 +2,45 @@
 
 use std::time::Duration;
 
-use axum::{
-    Extension,
-    extract::State,
-    response::{IntoResponse, Response},
-};
+use axum::response::{IntoResponse, Response};
 use doorstep_core::{
     Error,
-    admin::{self, ChannelView, Preview, Shown, Timing},
-    channel::Tracking,
-    delivery::{Reason, Status, Summary},
-    ids::{ChannelKey, DeliveryId},
+    admin::{
+        channels,
+        deliveries::{self, Preview, Shown, Timing},
+        tenants,
+    },
+    domain::ids::DeliveryId,
+    domain::status::{Reason, Status},
+    flow::Action,
+    store::delivery::Summary,
 };
 use maud::{Markup, html};
 use serde_json::value::RawValue;
 
-use super::{
-    Shared,
-    forms::Form,
-    json, layout, links, request,
-    selected::seen_field,
-    timeline::timeline,
-    visitor::{SignedIn, Visitor},
-    widgets::{self, hidden, moment},
-};
+use super::{badges, forms::Form, layout, links, request, rows, timeline::timeline};
 use crate::{
+    html::{Visitor, hidden, json, moment, prose, with_query},
     input::{Segments, delivery_id},
     problem::{Problem, Result},
 };
 
-pub async fn page(
-    State(console): Shared,
-    Extension(visitor): SignedIn,
-    Segments(id): Segments<String>,
-) -> Result<Response> {
-    let (engine, scope, id) = (&console.engine, visitor.caller.sees(), delivery_id(&id)?);
-    let Some(shown) = found(admin::show(engine, scope, &id).await)? else { return Ok(unknown(&visitor, &id)) };
-    let preview = admin::preview(engine, scope, &id).await?;
-    let channel =
-        found(admin::channel(engine, scope, &ChannelKey::new(&shown.summary.tenant, &shown.summary.channel)).await)?;
+pub async fn page(visitor: Visitor, Segments(id): Segments<String>) -> Result<Response> {
+    let (Visitor { who, instance, .. }, id) = (&visitor, delivery_id(&id)?);
+    let Some(shown) = found(deliveries::show(who, instance, &id).await)? else { return Ok(unknown(&visitor, &id)) };
+    let preview = deliveries::preview(who, instance, &id).await?;
+    let channel = match tenants::narrow(who, instance, Some(&shown.summary.tenant)).await {
+        // A message can name what no tenant could be called.
+        Err(Error::Invalid(_) | Error::NotFound(_)) => None,
+        within => found(channels::get(&within?, instance, &shown.summary.channel).await)?,
+    };
     let last_kept = shown.history.iter().rposition(|past| past.aim.request_bytes.is_some()).map(|place| place + 1);
-    let request = found(admin::sent_request(engine, scope, &id, last_kept).await)?;
+    let request = found(deliveries::sent_request(who, instance, &id, last_kept).await)?;
     let (summary, now) = (&shown.summary, visitor.now);
     let body = html! {
         div.heading {
-            h1 { span.name { (summary.message_id) } " " (widgets::status(summary.status)) }
-            @if visitor.may_write() { (actions(&visitor, &shown, channel.as_ref())) }
+            h1 { span.name { (summary.message_id) } " " (badges::status(summary.status)) }
+            (buttons(&visitor, &shown))
         }
         @if let Some(reason) = summary.reason {
             div.notice.bad #why {
@@ -67,11 +60,11 @@ pub async fn page(
                         dd { a #siblings href=(alike(summary, "message_id", &summary.message_id)) title="All deliveries of this message" { (summary.message_id) } }
                         dt { "Tenant" } dd { @if summary.tenant.is_empty() { span.quiet { "none could be read" } } (summary.tenant) }
                         dt { "Channel" } dd {
-                            (widgets::channel_name(&visitor, &summary.tenant, &summary.channel, channel.is_none()))
+                            (badges::channel_name(&visitor, &summary.tenant, &summary.channel, channel.is_none()))
                             @match &channel {
                                 Some(channel) => @if channel.name != channel.id { " " span.quiet.name { (channel.name) } },
                                 None => @if !summary.channel.is_empty() {
-                                    " does not exist. " a href=(links::with(links::CHANNELS, [("search", &*summary.tenant)])) { "See the tenant's channels" }
+                                    " does not exist. " a href=(with_query(links::CHANNELS, &[("search", &*summary.tenant)])) { "See the tenant's channels" }
                                 },
                             }
                         }
@@ -107,12 +100,8 @@ pub async fn page(
 }
 
 /// The bytes as published, as plain text.
-pub async fn activity(
-    State(console): Shared,
-    Extension(visitor): SignedIn,
-    Segments(id): Segments<String>,
-) -> Result<String> {
-    let shown = admin::show(&console.engine, visitor.caller.sees(), &delivery_id(&id)?).await?;
+pub async fn activity(visitor: Visitor, Segments(id): Segments<String>) -> Result<String> {
+    let shown = deliveries::show(&visitor.who, &visitor.instance, &delivery_id(&id)?).await?;
     let raw = shown.activity.ok_or_else(|| Problem::not_found("this delivery's activity was not kept"))?;
     Ok(malformed_body(&raw).unwrap_or_else(|| raw.get().into()))
 }
@@ -124,7 +113,7 @@ fn malformed_body(raw: &RawValue) -> Option<String> {
 
 /// The tenant's deliveries that have the same value.
 fn alike(summary: &Summary, key: &str, value: &str) -> String {
-    links::with(links::DELIVERIES, [("tenant", summary.tenant.as_str()), (key, value)])
+    with_query(links::DELIVERIES, &[("tenant", summary.tenant.as_str()), (key, value)])
 }
 
 fn found<T>(result: Result<T, Error>) -> Result<Option<T>> {
@@ -136,7 +125,7 @@ fn unknown(visitor: &Visitor, id: &DeliveryId) -> Response {
         input type="search" name="message_id" placeholder="Message or delivery id" aria-label="Message or delivery id" data-search;
         button { "Find" }
     };
-    let advice = html! { p.prose { (widgets::prose(admin::WITHOUT_A_RECORD)) } (Form::Filter.tag("get", links::DELIVERIES, "actions", search)) };
+    let advice = html! { p.prose { (prose(deliveries::WITHOUT_A_RECORD)) } (Form::Filter.tag("get", links::DELIVERIES, "actions", search)) };
     layout::missing(visitor, links::DELIVERIES, &format!("There is no delivery {id}"), advice)
 }
 
@@ -152,42 +141,31 @@ fn order_notice(timing: &Timing) -> Markup {
     }
 }
 
-/// Only what would work is offered.
-fn actions(visitor: &Visitor, shown: &Shown, channel: Option<&ChannelView>) -> Markup {
-    let summary = &shown.summary;
-    let form = |form: Form, action: &str, back: &str, button: Markup| {
-        let fields = html! {
-            (hidden(&[("id", &summary.id.0), ("action", action), ("back", back)]))
-            (seen_field(&summary.id, summary.updated_at)) (button)
+fn buttons(visitor: &Visitor, shown: &Shown) -> Markup {
+    let (summary, mut actions) = (&shown.summary, shown.actions.clone());
+    actions.sort_by_key(|action| (*action != Action::Reschedule, action.row().sends));
+    let form = |action: Action| {
+        let (row, back) = match action {
+            Action::Discard => (action.row(), links::DEAD_LETTERS.into()),
+            // A message that found no channel is replayed as new deliveries, and its own record goes.
+            _ if summary.channel.is_empty() => (action.row(), alike(summary, "message_id", &summary.message_id)),
+            _ => (action.row(), links::delivery(&summary.id)),
         };
-        form.post(visitor, links::SELECTED, "", fields)
-    };
-    // A message that found no channel is replayed as new deliveries, and its own record goes.
-    let after = if summary.channel.is_empty() {
-        alike(summary, "message_id", &summary.message_id)
-    } else {
-        links::delivery(&summary.id)
-    };
-    let sendable = shown.activity.is_some() && summary.reason != Some(Reason::Malformed);
-    html! {
-        div.actions {
-            @match summary.status {
-                Status::Pending | Status::Paused => {
-                    (form(Form::Cancel, "cancel", &after, html! { button { "Cancel the delivery" } }))
-                    @if summary.next_attempt_at.is_some_and(|at| at > visitor.now) {
-                        (form(Form::SendNow, "send-now", &after, html! { button.primary { "Send now" } }))
-                    }
+        let fields = html! {
+            (hidden(&[("id", &*summary.id.0), ("action", row.name), ("back", &back)])) (rows::seen_field(summary))
+            @match action {
+                Action::Reschedule => {
+                    input type="text" name="deliver_at" aria-label="New time" placeholder="2h, or a date" required;
+                    button { (row.label) }
                 }
-                Status::Failed => {
-                    (form(Form::Discard, "discard", links::DEAD_LETTERS, html! { button { "Discard…" } }))
-                    @if sendable { (form(Form::Replay, "replay", &after, html! { button.primary { "Replay" } })) }
-                }
-                _ => @if sendable && channel.is_some_and(|channel| channel.tracking == Tracking::Full) {
-                    (form(Form::SendAgain, "send-again", &after, html! { button { "Send again" } }))
-                }
+                Action::Cancel => button { (row.label) " the delivery" },
+                Action::Discard => button { (row.label) "…" },
+                _ => button.primary[!row.takes.contains(&Status::Sent)] { (row.label) },
             }
-        }
-    }
+        };
+        Form::One(action).post(visitor, links::SELECTED, "actions", fields)
+    };
+    html! { div.actions { @for action in actions { (form(action)) } } }
 }
 
 fn activity_cards(shown: &Shown, preview: &Preview) -> Markup {
@@ -230,8 +208,10 @@ fn advice(reason: Reason) -> &'static str {
         Reason::IdConflict => {
             "its id had been used for a different activity. A replay sends this one as well, under a new webhook-id."
         }
-        Reason::Expired => "it waited longer than its channel or its message allows. A replay sends it all the same.",
-        Reason::Cancelled => "an operator ended its wait. It can be replayed.",
+        Reason::Expired => {
+            "it waited longer than its channel or its message allows. A replay from here sends it all the same."
+        }
+        Reason::Cancelled => "someone ended its wait. Only an action that names it sends it.",
         Reason::Unmatched => "no rule or subscription took it. Add one, then replay.",
         Reason::Stranded => "the queue gave up on its message before it was finished. It can be replayed.",
         Reason::Undelivered => "the provider took it, and later reported that it failed.",

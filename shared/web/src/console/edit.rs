@@ -1,203 +1,136 @@
 //! The pages that make, change and delete things.
 
-use axum::{
-    Extension,
-    extract::{RawQuery, State},
-    http::StatusCode,
-};
 use doorstep_core::{
-    Engine, Fault,
-    admin::{self, Subject},
-    domain::{event_type::EventType, tenant::TenantSettings},
-    ids::ChannelKey,
-    time::{Span, Time},
+    Error, Fault,
+    admin::{
+        Principal, Right,
+        actions::{self, BulkRequest, COUNTED},
+        channels, erasure, event_types,
+        keys::{self, KeyRequest},
+        portal, rules, tenants,
+    },
+    domain::{event_type::EventType, tenant::Tenant},
+    flow::Action,
+    store::{filter::TypedFilter, origin::Subject},
 };
 use maud::html;
 use serde_json::{Value, json};
 
 use super::{
-    Shared,
     edit_kinds::Kind,
-    editor::Editor,
-    forms::{Form, Posted},
-    layout::{self, Rendered},
-    links,
-    notice::{Notice, Outcome},
-    visitor::{Fields, SignedIn},
+    editor::{Editor, time_ahead},
+    forms::Form,
+    layout, links,
 };
 use crate::{
-    caller::Caller,
-    editing,
+    html::{Notice, Outcome, Rendered, Visitor, plural, prose},
     input::{Origin, Segments},
     problem::{Problem, Result},
 };
 
-/// What a URL names. The id is empty for something that is to be made.
+/// What a URL names.
 struct Named {
     kind: Kind,
-    tenant: String,
+    /// The visitor, within the tenant of the URL.
+    within: Principal,
+    /// Empty for something that is to be made.
     id: String,
+    /// As it is stored, with its credentials masked.
+    shown: Value,
+    editor: Editor,
+    section: &'static str,
 }
 
 impl Named {
-    /// Refuses a caller who may not change it.
-    fn read(caller: &Caller, kind: &str, RawQuery(query): RawQuery) -> Result<Self> {
-        let kind = kind.parse().map_err(|_| Problem::not_found("there is no such page"))?;
-        let query = Fields::parse(query.unwrap_or_default().as_bytes());
-        let tenant = caller.owner(query.get("tenant"))?.into();
-        match kind {
-            Kind::Channel | Kind::Rule | Kind::Backfill => caller.may_write()?,
-            Kind::Tenant | Kind::EventType => caller.may_change_what_all_share()?,
-            Kind::Key | Kind::Portal | Kind::Erase => caller.may_administer()?,
-        }
-        Ok(Self { kind, tenant, id: query.get("id").unwrap_or_default().into() })
+    /// Refuses a visitor who may not change it.
+    async fn read(Visitor { who, instance, query, .. }: &Visitor, kind: &str) -> Result<Self> {
+        let kind: Kind = kind.parse().map_err(|_| Problem::not_found("there is no such page"))?;
+        let within = tenants::narrow(who, instance, query.get("tenant")).await.map_err(Problem::in_query)?;
+        let ((right, section), id) = (kind.right_and_section(), query.get("id").unwrap_or_default());
+        who.require(right)?;
+        let shown = match (kind, id) {
+            (Kind::Channel, "") => json!({"tenant": within.own_tenant(), "type": "webhook"}),
+            (Kind::Rule, "") | (Kind::Key, _) => json!({"tenant": within.own_tenant()}),
+            (_, "") => json!({}),
+            (Kind::Channel | Kind::Backfill, _) => channels::get(&within, instance, id).await?.written,
+            (Kind::Rule, _) => json!(rules::get(&within, instance, id).await?),
+            (Kind::Tenant, _) => json!(tenants::get(who, instance, id).await?),
+            (Kind::EventType, _) => json!(event_types::get(who, instance, id).await?.as_written()),
+            _ => json!({}),
+        };
+        let editor = Editor::new(kind.fields(who), shown.clone(), !id.is_empty());
+        Ok(Self { kind, within, id: id.into(), shown, editor, section })
     }
 
     fn url(&self, verb: &str) -> String {
-        links::form(verb, self.kind.word(), &self.tenant, &self.id)
-    }
-
-    fn channel(&self) -> ChannelKey {
-        ChannelKey::new(&self.tenant, &self.id)
-    }
-
-    /// The list that it is in.
-    fn section(&self) -> &'static str {
-        match self.kind {
-            Kind::Channel | Kind::Backfill => links::CHANNELS,
-            Kind::Rule => links::RULES,
-            Kind::EventType => links::EVENT_TYPES,
-            Kind::Key => links::KEYS,
-            Kind::Tenant | Kind::Portal | Kind::Erase => links::TENANTS,
-        }
-    }
-
-    /// As it is stored, with its credentials masked.
-    async fn shown(&self, engine: &Engine, caller: &Caller) -> Result<Value> {
-        let (Self { tenant, id, .. }, scope) = (self, caller.sees());
-        Ok(match self.kind {
-            Kind::Channel if id.is_empty() => json!({"tenant": tenant, "type": "webhook"}),
-            Kind::Rule if id.is_empty() => json!({"tenant": tenant}),
-            Kind::Key => json!({"tenant": tenant}),
-            Kind::Channel => {
-                let channel = admin::channel_with_secrets(engine, scope, &self.channel()).await?;
-                let mut shown = json!(channel.as_written());
-                (shown["config"], shown["secret"]) = (engine.ports.destinations.masked(&channel).into(), Value::Null);
-                shown
-            }
-            Kind::Rule => json!(admin::rule(engine, scope, tenant, id).await?),
-            Kind::Tenant if !id.is_empty() => json!(admin::tenant(engine, scope, id).await?),
-            Kind::EventType if !id.is_empty() => json!(admin::event_type(engine, id).await?.as_written()),
-            Kind::Backfill => admin::channel(engine, scope, &self.channel()).await.map(|_| json!({}))?,
-            _ => json!({}),
-        })
-    }
-
-    fn editor(&self, shown: Value) -> Editor {
-        Editor::new(self.kind.fields(), shown, !self.id.is_empty())
+        links::form(verb, self.kind.word(), self.within.own_tenant(), &self.id)
     }
 }
 
-pub async fn page(
-    State(console): Shared,
-    Extension(visitor): SignedIn,
-    kind: Segments<String>,
-    query: RawQuery,
-) -> Result<Rendered> {
-    let named = Named::read(&visitor.caller, &kind.0, query)?;
-    let (editor, noun) = (named.editor(named.shown(&console.engine, &visitor.caller).await?), named.kind.noun());
+pub async fn page(visitor: Visitor, Segments(kind): Segments<String>) -> Result<Rendered> {
+    let named = Named::read(&visitor, &kind).await?;
+    let (tenant, noun) = (named.within.own_tenant(), named.kind.noun());
     let (title, button) = match named.kind {
-        Kind::Portal => (format!("A portal link for {}", named.tenant), "Make the link"),
+        Kind::Portal => (format!("A portal link for {tenant}"), "Make the link"),
         Kind::Backfill => (format!("Send past events of {}", named.id), "Start the backfill"),
-        Kind::Erase => (format!("Erase messages of {}", named.tenant), "Erase"),
+        Kind::Erase => (format!("Erase messages of {tenant}"), Action::Erase.row().label),
         _ if named.id.is_empty() => (format!("New {noun}"), "Create"),
         _ => (format!("Edit the {noun} {}", named.id), "Save"),
     };
     let fields = html! {
         h1 { (title) }
-        (editor.inputs(visitor.notice.as_ref().and_then(|notice| notice.draft.as_ref())))
+        (named.editor.inputs(visitor.notice.as_ref().and_then(|notice| notice.draft.as_ref())))
         div.actions {
             button.(if named.kind == Kind::Erase { "danger" } else { "primary" }) { (button) }
-            a.button href=(named.section()) { "Go back" }
-            @if button == "Save" && (named.kind != Kind::Tenant || visitor.caller.admin) { a.button.aside href=(named.url("delete")) { "Delete…" } }
+            a.button href=(named.section) { "Go back" }
+            @if button == "Save" && (named.kind != Kind::Tenant || visitor.who.may(Right::Administer)) { a.button.aside href=(named.url("delete")) { "Delete…" } }
         }
     };
-    Ok(layout::page(
-        &visitor,
-        named.section(),
-        &title,
-        Form::Edit.post(&visitor, &named.url("edit"), "card dialog stack", fields),
-    ))
+    let form = Form::Edit.post(&visitor, &named.url("edit"), "card dialog stack", fields);
+    Ok(layout::page(&visitor, named.section, &title, form))
 }
 
-pub async fn save(
-    State(console): Shared,
-    kind: Segments<String>,
-    query: RawQuery,
-    Origin(origin): Origin,
-    Extension(Posted(visitor, posted)): Extension<Posted>,
-) -> Result<Outcome> {
-    let (engine, caller) = (&console.engine, &visitor.caller);
-    let named = Named::read(caller, &kind.0, query)?;
-    let shown = named.shown(engine, caller).await?;
-    let editor = named.editor(shown.clone());
-    if posted.get("seen") != Some(&editor.seen()) {
-        return Ok(Notice::refusal("someone has changed it since that page was shown; this is how it is now")
-            .on(named.url("edit")));
+pub async fn save(visitor: Visitor, Segments(kind): Segments<String>, Origin(origin): Origin) -> Result<Outcome> {
+    let named = Named::read(&visitor, &kind).await?;
+    if visitor.posted.get("seen") != Some(&named.editor.seen()) {
+        let why = "someone has changed it since that page was shown; this is how it is now";
+        return Ok(Notice::refusal(why).on(named.url("edit")));
     }
-    match carry_out(engine, caller, &named, (&editor, shown), &posted, &origin).await {
-        // What is new can only conflict with another of its id.
-        Err(problem)
-            if problem.status == StatusCode::CONFLICT
-                && matches!(named.kind, Kind::Channel | Kind::Tenant)
-                && named.id.is_empty() =>
-        {
-            Ok(editor.refusal(&posted, &format!("id: {}", problem.detail)).on(named.url("edit")))
-        }
-        Err(problem) if problem.status < 500 => Ok(editor.refusal(&posted, &problem.detail).on(named.url("edit"))),
-        done => done,
-    }
+    let fault = match carry_out(&visitor, &named, &origin).await {
+        Err(Error::Invalid(fault)) => fault,
+        // What is new can only conflict over its id, or over the room for it.
+        Err(Error::Conflict(why)) if named.id.is_empty() && named.kind != Kind::Erase => Fault::new("id", why),
+        Err(error) if !matches!(error, Error::Machinery { .. }) => Fault::new("", error.to_string()),
+        done => return Ok(done?),
+    };
+    Ok(named.editor.refusal(&visitor.posted, &fault).on(named.url("edit")))
 }
 
-async fn carry_out(
-    engine: &Engine,
-    caller: &Caller,
-    named: &Named,
-    (editor, mut whole): (&Editor, Value),
-    posted: &Fields,
-    origin: &str,
-) -> Result<Outcome> {
-    let (mut typed, changes, scope, is_new) =
-        (editor.typed(posted)?, editor.changes(posted)?, caller.sees(), named.id.is_empty());
+async fn carry_out(visitor: &Visitor, named: &Named, origin: &str) -> Result<Outcome, Error> {
+    let (Visitor { who, instance, posted, .. }, Named { within, id, editor, .. }) = (visitor, named);
+    let (typed, changes, mut whole) = (editor.typed(posted)?, editor.changes(posted)?, named.shown.clone());
     // It keeps the keys that the form does not have.
     json_patch::merge(&mut whole, &changes);
+    let (is_new, tenant, text) = (id.is_empty(), within.own_tenant(), |key: &str| typed[key].as_str());
     let saved = Notice::done(if is_new { "Created." } else { "Saved." });
-    let channel_page = |key: &ChannelKey| links::channel(&key.tenant, &key.channel).unwrap_or_default();
+    let channel_page = |made: channels::ChannelView| links::channel(&made.tenant, &made.id).unwrap_or_default();
     Ok(match named.kind {
         Kind::Channel if is_new => {
-            let key = editing::create_channel(engine, caller, None, typed).await?;
-            let secret = admin::channel_with_secrets(engine, scope, &key).await?.secret;
-            Notice {
-                shown_once: secret.map(|secret| secret.expose().into()),
-                ..Notice::done("Created. This is its signing secret:")
-            }
-            .on(channel_page(&key))
+            let (made, secret) = channels::create(who, instance, typed.clone()).await?;
+            Notice::done("Created. This is its signing secret:").showing(secret.expose()).on(channel_page(made))
         }
-        Kind::Channel => editing::change_channel(engine, caller, &named.channel(), changes)
-            .await
-            .map(|_| saved.on(channel_page(&named.channel())))?,
+        Kind::Channel => saved.on(channel_page(channels::patch(within, instance, id, changes).await?)),
         Kind::Rule => {
-            let id = whole["id"].as_str().ok_or(Fault::new("id", "is required"))?.to_string();
-            let taken =
-                is_new && admin::rule(engine, scope, caller.owner(whole["tenant"].as_str())?, &id).await.is_ok();
+            let (id, within) = (text("id").unwrap_or(id), &tenants::narrow(who, instance, text("tenant")).await?);
+            let taken = is_new && rules::get(within, instance, id).await.is_ok();
             Fault::unless(!taken, "id", "the tenant has a rule of that id already")?;
             whole["channels"] = typed.get("channels").cloned().unwrap_or(json!([]));
-            editing::put_rule(engine, caller, None, &id, whole).await.map(|_| saved.on(links::RULES))?
+            rules::put(within, instance, id, whole).await.map(|_| saved.on(links::RULES))?
         }
         Kind::Tenant if is_new => {
-            saved.on(links::tenant(&admin::create_tenant(engine, scope, TenantSettings::parse(&typed)?).await?.id))
+            saved.on(links::tenant(&tenants::create(who, instance, Tenant::parse(&typed)?).await?.id))
         }
-        Kind::Tenant => saved.on(links::tenant(&admin::patch_tenant(engine, scope, &named.id, &changes).await?.id)),
+        Kind::Tenant => saved.on(links::tenant(&tenants::patch(who, instance, id, &changes).await?.id)),
         Kind::EventType => {
             // A merge patch could not set a null inside these.
             ["example", "schema"].into_iter().for_each(|key| whole[key] = typed[key].clone());
@@ -205,105 +138,95 @@ async fn carry_out(
             let want = |old: Option<EventType>| {
                 Ok(Fault::unless(!is_new || old.is_none(), "name", "is in use already").map(|()| wanted.clone())?)
             };
-            admin::put_event_type(engine, scope, &wanted.name, want).await.map(|_| saved.on(links::EVENT_TYPES))?
+            event_types::put(who, instance, &wanted.name, want).await.map(|_| saved.on(links::EVENT_TYPES))?
         }
         Kind::Key => {
-            if let Some(text) = typed["expires_at"].as_str() {
-                typed["expires_at"] = json!(expiry(text, engine.now())?);
-            }
-            let new = editing::create_key(engine, caller, Fault::parse(&typed)?).await?;
+            let expires_at =
+                text("expires_at").map(|typed| time_ahead("expires_at", typed, visitor.now)).transpose()?;
+            let request =
+                KeyRequest { name: text("name"), read_only: typed["read_only"] == true, admin: false, expires_at };
+            let new = keys::create(&tenants::narrow(who, instance, text("tenant")).await?, instance, request).await?;
             Notice::done("Created. The key is shown only this once:").showing(new.key).on(links::KEYS)
         }
         Kind::Portal => {
-            let link = admin::portal_link(engine, scope, &named.tenant, Fault::parse(&typed)?, origin).await?;
-            Notice::done("Whoever has this link can act for the tenant until it expires:")
-                .showing(link.url)
-                .on(links::tenant(&named.tenant))
+            let link = portal::link(who, instance, tenant, Fault::parse(&typed)?, origin).await?;
+            let notice = Notice::done("Whoever has this link can act for the tenant until it expires:");
+            notice.showing(link.url).on(links::tenant(tenant))
         }
         Kind::Backfill => {
-            let job = admin::backfill(engine, scope, &named.channel(), Fault::parse(&typed)?, &caller.name).await?;
-            Notice::default().on(links::job(&job.id))
+            let [since, until, event_type, to] =
+                ["since", "until", "event_type", "to"].map(|key| text(key).map(Into::into));
+            let filter = TypedFilter { since, until, event_type, ..links::of_channel(tenant, id) };
+            let rate = Fault::parse(&typed["rate"]).map_err(|fault| fault.under("rate"))?;
+            let request = BulkRequest { filter, to, rate, ..BulkRequest::default() };
+            let preview = actions::preview(who, instance, Action::Backfill, &request, COUNTED, |_| ()).await?;
+            Notice::default().on(links::job(&actions::start(who, instance, preview, false).await?.id))
         }
         Kind::Erase => {
-            let subject = match (typed["message_id"].as_str(), typed["tag"].as_str(), typed["all"] == true) {
+            let subject = match (text("message_id"), text("tag"), typed["all"] == true) {
                 (Some(id), None, false) => Subject::Message(id.into()),
                 (None, Some(tag), false) => Subject::Tag(tag.into()),
                 (None, None, true) => Subject::All,
-                _ => return Err(Problem::invalid("choose exactly one of a message, a tag and all")),
+                _ => return Err(Error::invalid("choose exactly one of a message, a tag and all")),
             };
-            Fault::unless(typed["confirm"] == named.tenant, "confirm", "is not the tenant's id")?;
-            Notice::default()
-                .on(links::job(&admin::erase(engine, scope, &named.tenant, subject, &caller.name).await?.id))
+            Fault::unless(typed["confirm"] == tenant, "confirm", "is not the tenant's id")?;
+            Notice::default().on(links::job(&erasure::erase(who, instance, tenant, subject).await?.id))
         }
     })
 }
 
-fn expiry(typed: &str, now: Time) -> Result<Time, Fault> {
-    let ahead = typed.parse().map(|Span(span)| now + span).or_else(|_| Time::parse_typed(typed, now));
-    ahead.map_err(|_| Fault::new("expires_at", "must be a length of time such as 90d, or a date such as 2030-01-01"))
-}
-
-pub async fn confirm_delete(
-    State(console): Shared,
-    Extension(visitor): SignedIn,
-    kind: Segments<String>,
-    query: RawQuery,
-) -> Result<Rendered> {
-    let (engine, named) = (&console.engine, Named::read(&visitor.caller, &kind.0, query)?);
-    let seen = named.editor(named.shown(engine, &visitor.caller).await?).seen();
-    let (users, what) = match named.kind {
-        Kind::Channel => (
-            admin::channel_users(engine, visitor.caller.sees(), &named.channel()).await?,
-            "What waits for it becomes dead letters, which can be replayed.",
-        ),
-        Kind::Rule => (Vec::new(), "Messages that only this rule routes will then go nowhere."),
-        Kind::EventType => (Vec::new(), "Subscriptions to it stay, and its messages still go out."),
-        Kind::Key => (Vec::new(), "It stops working at once, and so do its sessions."),
+pub async fn confirm_delete(visitor: Visitor, Segments(kind): Segments<String>) -> Result<Rendered> {
+    let (named, mut users) = (Named::read(&visitor, &kind).await?, Vec::new());
+    let (verb, what) = match named.kind {
+        Kind::Channel => {
+            users = channels::users(&named.within, &visitor.instance, &named.id).await?;
+            ("Delete", "What waits for it becomes dead letters, which can be replayed.")
+        }
+        Kind::Rule => ("Delete", "Messages that only this rule routes will then go nowhere."),
+        Kind::EventType => ("Delete", "Subscriptions to it stay, but those that customers made no longer get it."),
+        Kind::Key => ("Revoke", "It stops working at once, and so do its sessions."),
+        Kind::Portal => ("Revoke", "They stop working at once. New links can still be made."),
         Kind::Tenant => (
-            Vec::new(),
-            "Its keys, portal links, channels and rules go with it, and all its messages are erased. None of it can be brought back.",
+            "Delete",
+            "Its keys, portal links, channels and rules go with it, and all its messages are erased for good.",
         ),
         _ => return Err(Problem::not_found("there is no such page")),
     };
-    let verb = if named.kind == Kind::Key { "Revoke" } else { "Delete" };
-    let title = format!("{verb} the {} {}?", named.kind.noun(), named.id);
+    let title = match named.kind {
+        Kind::Portal => format!("{verb} all portal links of {}?", named.within.own_tenant()),
+        kind => format!("{verb} the {} {}?", kind.noun(), named.id),
+    };
     let fields = html! {
-        input type="hidden" name="seen" value=(seen);
+        input type="hidden" name="seen" value=(named.editor.seen());
         h1 { (title) }
         p { (what) }
-        @if !users.is_empty() { p.notice.warn { "It is still named by " (super::widgets::prose(&users.join(", "))) "." } }
-        div.actions { button.danger { (verb) } a.button href=(named.section()) { "Go back" } }
+        @if !users.is_empty() { p.notice.warn { "It is still named by " (prose(&users.join(", "))) "." } }
+        div.actions { button.danger { (verb) } a.button href=(named.section) { "Go back" } }
     };
-    Ok(layout::page(
-        &visitor,
-        named.section(),
-        &title,
-        Form::Delete.post(&visitor, &named.url("delete"), "card dialog stack", fields),
-    ))
+    let form = Form::Delete.post(&visitor, &named.url("delete"), "card dialog stack", fields);
+    Ok(layout::page(&visitor, named.section, &title, form))
 }
 
-pub async fn delete(
-    State(console): Shared,
-    kind: Segments<String>,
-    query: RawQuery,
-    Extension(Posted(visitor, posted)): Extension<Posted>,
-) -> Result<Outcome> {
-    let (engine, caller) = (&console.engine, &visitor.caller);
-    let (named, scope) = (Named::read(caller, &kind.0, query)?, caller.sees());
-    if posted.get("seen") != Some(&named.editor(named.shown(engine, caller).await?).seen()) {
-        return Ok(Notice::refusal("someone has changed it since that page was shown").on(named.section()));
+pub async fn delete(visitor: Visitor, Segments(kind): Segments<String>) -> Result<Outcome> {
+    let Visitor { who, instance, posted, .. } = &visitor;
+    let Named { kind, within, id, editor, section, .. } = Named::read(&visitor, &kind).await?;
+    if posted.get("seen") != Some(&editor.seen()) {
+        return Ok(Notice::refusal("someone has changed it since that page was shown").on(section));
     }
-    match named.kind {
-        Kind::Channel => drop(admin::delete_channel(engine, scope, &named.channel(), false).await?),
-        Kind::Rule => admin::delete_rule(engine, scope, &named.tenant, &named.id).await?,
-        Kind::EventType => admin::delete_event_type(engine, scope, &named.id).await?,
-        Kind::Key => editing::revoke_key(engine, caller, &named.id).await?,
+    let deleted = Notice::done("Deleted.").on(section);
+    Ok(match kind {
+        Kind::Channel => channels::delete(&within, instance, &id, false).await.map(|_| deleted)?,
+        Kind::Rule => rules::delete(&within, instance, &id).await.map(|()| deleted)?,
+        Kind::EventType => event_types::delete(who, instance, &id).await.map(|()| deleted)?,
+        Kind::Key => keys::revoke(who, instance, &id).await.map(|_| Notice::done("Revoked.").on(section))?,
+        Kind::Portal => {
+            let links = plural(portal::revoke_all(who, instance, within.own_tenant()).await?, ("link", "links"));
+            Notice::done(format!("Revoked {links}.")).on(links::tenant(within.own_tenant()))
+        }
         Kind::Tenant => {
-            caller.may_administer()?;
-            let job = admin::delete_tenant(engine, scope, &named.id, &caller.name).await?;
-            return Ok(Notice::done("Deleted. This job erases its messages.").on(links::job(&job.id)));
+            let job = erasure::delete_tenant(who, instance, &id).await?;
+            Notice::done("Deleted. This job erases its messages.").on(links::job(&job.id))
         }
         _ => return Err(Problem::not_found("there is no such page")),
-    }
-    Ok(Notice::done(if named.kind == Kind::Key { "Revoked." } else { "Deleted." }).on(named.section()))
+    })
 }

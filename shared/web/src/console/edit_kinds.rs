@@ -1,6 +1,14 @@
 //! What the console's forms can make and change, and the fields of each.
 
-use super::editor::{Field, Input::*};
+use doorstep_core::{
+    admin::{Principal, Right},
+    flow::Action,
+};
+
+use super::{
+    editor::{Field, Input::*},
+    links,
+};
 
 #[derive(Clone, Copy, PartialEq, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
@@ -25,12 +33,7 @@ const CHANNEL: &[Field] = &[
     Field("name", "Name", Text, ""),
     Field("type", "Type", Fixed, "webhook, slack, sqs and so on."),
     Field("config.url", "URL", Text, "A masked value stays as it is unless you replace it."),
-    Field(
-        "config",
-        "Other settings of its type",
-        Json,
-        "A JSON object, such as {\"headers\": {\"x-team\": \"shop\"}}.",
-    ),
+    Field("config", "Other settings of its type", Json, "Such as {\"headers\": {\"x-team\": \"shop\"}}."),
     Field("event_types", "Event types", Lines, "Its subscription, one on each line. * stands for any text."),
     Field("tags", "Tags", Lines, "If there are any, the subscription takes only messages with one of them."),
     Field("disabled", "The subscription is disabled", Flag, ""),
@@ -44,6 +47,7 @@ const CHANNEL: &[Field] = &[
     Field("on_dead_letter", "On a dead letter", Choice(&["continue", "block"]), "Whether its order key goes on."),
     TRANSFORMATIONS,
     METADATA,
+    Field("internal", "Internal", Choice(&["true", "false"]), "true hides it from its tenant; false shows it."),
 ];
 
 const RULE: &[Field] = &[
@@ -66,7 +70,7 @@ const TENANT_SETTINGS: &[Field] = &[
     Field("name", "Name", Text, ""),
     Field("unmatched", "A message that nothing takes", Choice(&["drop", "dead_letter"]), ""),
     Field("events_channel", "Events channel", Text, "One of its channels, which then gets its status events."),
-    Field("max_endpoints", "Most endpoints in the portal", Text, ""),
+    Field("max_endpoints", "Most endpoints", Text, ""),
     METADATA,
 ];
 
@@ -114,9 +118,11 @@ const ERASE: &[Field] = &[
 ];
 
 impl Kind {
-    pub fn fields(self) -> &'static [Field] {
+    pub fn fields(self, who: &Principal) -> &'static [Field] {
         match self {
-            Kind::Channel => CHANNEL,
+            Kind::Channel if who.may(Right::ChangeShared) => CHANNEL,
+            // The last is an operator's to set.
+            Kind::Channel => &CHANNEL[..CHANNEL.len() - 1],
             Kind::Rule => RULE,
             Kind::Tenant => TENANT_SETTINGS,
             Kind::EventType => EVENT_TYPE,
@@ -124,6 +130,20 @@ impl Kind {
             Kind::Portal => PORTAL,
             Kind::Backfill => BACKFILL,
             Kind::Erase => ERASE,
+        }
+    }
+
+    /// What its form needs, and the list that it is in.
+    pub fn right_and_section(self) -> (Right, &'static str) {
+        match self {
+            Kind::Channel => (Right::Change, links::CHANNELS),
+            Kind::Rule => (Right::Change, links::RULES),
+            Kind::Tenant => (Right::ChangeShared, links::TENANTS),
+            Kind::EventType => (Right::ChangeShared, links::EVENT_TYPES),
+            Kind::Key => (Right::Administer, links::KEYS),
+            Kind::Portal => (Right::Administer, links::TENANTS),
+            Kind::Backfill => (Right::Act(Action::Backfill), links::CHANNELS),
+            Kind::Erase => (Right::Act(Action::Erase), links::TENANTS),
         }
     }
 

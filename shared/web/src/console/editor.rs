@@ -1,15 +1,17 @@
 //! A form made from a list of fields, and read back into the JSON that the API would take. So the checks are the API's,
 //! and an error that names a key is shown beside that key's field.
 
-use doorstep_core::{Fault, ids, json};
+use doorstep_core::{
+    Fault,
+    domain::{
+        ids, json,
+        time::{Span, Time},
+    },
+};
 use maud::{Markup, html};
 use serde_json::{Map, Value, json};
 
-use super::{
-    notice::{Draft, Notice},
-    visitor::Fields,
-    widgets::hidden,
-};
+use crate::html::{Draft, Fields, Notice, hidden};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Input {
@@ -65,7 +67,7 @@ impl Editor {
     pub fn inputs(&self, draft: Option<&Draft>) -> Markup {
         let none = Draft::default();
         html! {
-            (hidden(&[("seen", &self.seen())]))
+            (hidden(&[("seen", self.seen())]))
             @for (Field(key, label, input, hint), initial) in self.fields.iter().zip(&self.initial) {
                 @let name = format!("field.{key}");
                 @let text = draft.map_or(initial.as_str(), |draft| draft.all(key).next().unwrap_or_default());
@@ -125,8 +127,11 @@ impl Editor {
         self.fields.iter().map(|field| posted.get(&format!("field.{}", field.0)).unwrap_or_default()).collect()
     }
 
+    /// A first field that is fixed names the thing.
     pub fn typed(&self, posted: &Fields) -> Result<Value, Fault> {
-        self.read(self.texts(posted).into_iter())
+        let (Field(key, _, input, _), texts) = (&self.fields[0], self.texts(posted));
+        Fault::unless(*input != Input::Fixed || !texts[0].trim().is_empty(), key, "is required")?;
+        self.read(texts.into_iter())
     }
 
     /// A merge patch of what was changed. A mask that was left alone is not in it, so its secret stays.
@@ -134,23 +139,28 @@ impl Editor {
         Ok(difference(&self.read(self.initial.iter().map(String::as_str))?, self.typed(posted)?))
     }
 
-    /// Brings the form back as it was typed. `why` may begin with the key that it is about.
-    pub fn refusal(&self, posted: &Fields, why: &str) -> Notice {
+    /// Brings the form back as it was typed.
+    pub fn refusal(&self, posted: &Fields, why: &Fault) -> Notice {
         let typed =
             self.fields.iter().zip(self.texts(posted)).map(|(field, text)| (field.0.into(), text.into())).collect();
-        let about = |Field(key, ..): &Field| {
-            let cause = match why.strip_prefix(key) {
-                Some(rest) if rest.starts_with(": ") => &rest[2..],
-                Some(rest) if rest.starts_with(['.', '[']) => why,
-                _ if why.ends_with(&format!("missing key `{key}`")) => "is required",
-                _ => return None,
-            };
-            Some((key.to_string(), cause.to_string()))
+        let about = |Field(key, ..): &Field| match why.key.strip_prefix(key)? {
+            "" => Some((key.to_string(), why.cause.clone())),
+            inner => inner.starts_with(['.', '[']).then(|| (key.to_string(), why.to_string())),
         };
         let fault = self.fields.iter().find_map(about);
-        let notice = if fault.is_some() { Notice { refused: true, ..Notice::default() } } else { Notice::refusal(why) };
+        let notice = if fault.is_some() {
+            Notice { refused: true, ..Notice::default() }
+        } else {
+            Notice::refusal(&why.to_string())
+        };
         Notice { draft: Some(Draft { typed, fault }), ..notice }
     }
+}
+
+/// A length of time from now, or a date.
+pub fn time_ahead(key: &str, typed: &str, now: Time) -> Result<Time, Fault> {
+    let ahead = typed.trim().parse().map(|Span(span)| now + span).or_else(|_| Time::parse_typed(typed, now));
+    ahead.map_err(|_| Fault::new(key, "must be a length of time such as 90d, or a date such as 2030-01-01"))
 }
 
 fn difference(old: &Value, new: Value) -> Value {

@@ -1,16 +1,24 @@
-//! Keeping other web pages out of the console, before anything else looks at a request.
+//! Keeping other web pages out of the console, and letting in those who have signed in.
 
 use std::net::IpAddr;
 
 use axum::{
-    extract::{Request, State},
+    extract::{FromRequest, Request, State},
     http::{HeaderMap, header, uri::Authority},
     middleware::Next,
-    response::{IntoResponse, Response},
+    response::{IntoResponse, Redirect, Response},
 };
 
-use super::{Shared, layout};
-use crate::problem::Problem;
+use super::{
+    forms,
+    hosting::{Console, Shared},
+    layout, links, session, sign_in,
+};
+use crate::{
+    html::{Fields, Visitor},
+    input::Body,
+    problem::{Problem, Result},
+};
 
 pub async fn check(State(console): Shared, request: Request, next: Next) -> Response {
     let headers = request.headers();
@@ -47,4 +55,29 @@ fn from_elsewhere(headers: &HeaderMap) -> bool {
         }
         (None, None) => false,
     }
+}
+
+pub async fn admit(State(console): Shared, request: Request, next: Next) -> Result<Response> {
+    let Some((who, session)) = session::recognise(&console, request.headers()).await? else {
+        return Ok(turn_away(&console, request).await);
+    };
+    let mut visitor = Visitor::new(who, console.instance.clone(), session, request.uri().clone()).await;
+    visitor.label = console.local().map(|local| local.label.clone());
+    let response = visitor.clone().serve(request, next, forms::vet).await.into_response();
+    Ok(layout::problem_as_page(Some(&visitor), response))
+}
+
+/// Asks someone with no session to sign in, and keeps their place.
+async fn turn_away(console: &Console, request: Request) -> Response {
+    let (uri, headers) = (request.uri(), request.headers());
+    let wanted = uri.path_and_query().map_or(links::HOME, |wanted| wanted.as_str());
+    // A browser sends its password only below this folder.
+    if uri.path() == links::HOME && console.local().and(session::cookie(console, headers, "")).is_some() {
+        return Redirect::to(&wanted.replacen(links::HOME, links::HOME_FOLDER, 1)).into_response();
+    }
+    if request.method().is_safe() {
+        return sign_in::form(console, wanted, None);
+    }
+    let fields = Body::from_request(request, &()).await.map(|body| Fields::parse(&body.0));
+    fields.ok().as_ref().and_then(forms::not_done).unwrap_or_else(|| sign_in::form(console, links::HOME, None))
 }

@@ -2,71 +2,46 @@
 
 use std::time::Duration;
 
-use axum::{Extension, extract::State};
 use doorstep_core::{
-    Engine,
-    admin::{self, Filter, Job, Remedy, TypedFilter},
+    admin::jobs::{self, JobView},
+    flow::Action,
+    store::{
+        filter::{Filter, TypedFilter},
+        listing::View,
+    },
 };
 use maud::{Markup, html};
 
-use super::{
-    Shared,
-    forms::{Form, Posted},
-    layout::{self, Rendered},
-    links,
-    notice::{Notice, Outcome},
-    visitor::{SignedIn, Visitor},
-    widgets::{self, moment, number, relative},
+use super::{forms::Form, layout, links};
+use crate::{
+    html::{Notice, Outcome, Rendered, Visitor, capital, empty, moment, number, plural, relative, utc},
+    input::Segments,
+    problem::Result,
 };
-use crate::{input::Segments, problem::Result};
 
 const LISTED: usize = 200;
 const REFRESH: Duration = Duration::from_secs(1);
 
-/// How a remedy is spoken of.
-pub struct Words {
-    pub verb: &'static str,
-    doing: &'static str,
-    done: &'static str,
-    pub one: &'static str,
-    pub many: &'static str,
-}
-
-impl Words {
-    pub fn of(remedy: &Remedy) -> Self {
-        let (dead, waiting) = (["dead letter", "dead letters"], ["waiting delivery", "waiting deliveries"]);
-        let (verb, doing, done, [one, many]) = match remedy {
-            Remedy::Replay { .. } => ("Replay", "Replaying", "Replayed", dead),
-            Remedy::Discard => ("Discard", "Discarding", "Discarded", dead),
-            Remedy::Cancel { .. } => ("Cancel", "Cancelling", "Cancelled", waiting),
-            Remedy::SendNow => ("Hurry", "Hurrying", "Hurried", waiting),
-            Remedy::Erase { .. } => ("Erase", "Erasing", "Erased", ["delivery", "deliveries"]),
-            Remedy::Backfill { .. } => ("Backfill", "Backfilling", "Backfilled", ["event", "events"]),
-        };
-        Self { verb, doing, done, one, many }
-    }
-}
-
-fn title(job: &Job) -> String {
-    let Words { doing, done, one, many, .. } = Words::of(&job.remedy);
+fn title(job: &JobView) -> String {
+    let (row, noun) = (job.kind().row(), job.kind().noun());
     match job.finished {
-        true => format!("{done} {}", widgets::plural(job.tally.done as usize, one, many)),
-        false => format!("{doing} {many}"),
+        true => format!("{} {}", capital(row.done), plural(job.tally.done as usize, noun)),
+        false => format!("{} {}", capital(row.verb), noun.1),
     }
 }
 
 /// What others took before the job came to it is no longer listed, so the count at the start can be the larger.
-fn total(job: &Job) -> Option<u64> {
+fn total(job: &JobView) -> Option<u64> {
     job.expected.map(|expected| expected.max(job.tally.seen()))
 }
 
-fn so_far(job: &Job) -> Markup {
+fn so_far(job: &JobView) -> Markup {
     html! { (number(job.tally.seen())) @if let Some(total) = total(job) { " of " (number(total)) } }
 }
 
 /// A line for each job that has not ended.
-pub async fn under_way(engine: &Engine, visitor: &Visitor) -> Result<Markup> {
-    let jobs = admin::jobs(engine, visitor.caller.sees()).await?;
+pub async fn under_way(visitor: &Visitor) -> Result<Markup> {
+    let jobs = jobs::list(&visitor.who, &visitor.instance).await?;
     Ok(html! {
         @for job in jobs.iter().take(LISTED).filter(|job| !job.finished) {
             div.notice.busy.job {
@@ -76,13 +51,13 @@ pub async fn under_way(engine: &Engine, visitor: &Visitor) -> Result<Markup> {
     })
 }
 
-pub async fn page(State(console): Shared, Extension(visitor): SignedIn) -> Result<Rendered> {
-    let jobs = admin::jobs(&console.engine, visitor.caller.sees()).await?;
+pub async fn page(visitor: Visitor) -> Result<Rendered> {
+    let jobs = jobs::list(&visitor.who, &visitor.instance).await?;
     let body = html! {
         div.heading { h1 { "Jobs " span.count { (number(jobs.len())) } } }
         section.card {
             @if jobs.is_empty() {
-                (widgets::empty("No jobs", html! { "What is done to all that match is listed here for 7 days." }))
+                (empty("No jobs", html! { "What is done to all that match is listed here for 7 days." }))
             } @else {
                 table.rows aria-label="Jobs" {
                     thead { tr { th { "Job" } th { "State" } th { "Takes" } th.number { "Progress" } th { "By" } th.number { "Started" } } }
@@ -90,7 +65,7 @@ pub async fn page(State(console): Shared, Extension(visitor): SignedIn) -> Resul
                         @for job in jobs.iter().take(LISTED) {
                             tr {
                                 td.lead { a.row.name href=(links::job(&job.id)) { (title(job)) } }
-                                td { span.badge.busy[!job.finished] { (job.state()) } }
+                                td { span.badge.busy[!job.finished] { (job.state) } }
                                 td.grow.below { (criteria(&job.filter)) }
                                 td.number { (so_far(job)) }
                                 td { span.name { (job.started_by.as_deref().unwrap_or_default()) } }
@@ -103,30 +78,21 @@ pub async fn page(State(console): Shared, Extension(visitor): SignedIn) -> Resul
             }
         }
     };
-    Ok(layout::live_page(
-        &visitor,
-        links::JOBS,
-        "Jobs",
-        jobs.iter().any(|job| !job.finished).then_some(REFRESH * 2),
-        body,
-    ))
+    let refresh = jobs.iter().any(|job| !job.finished).then_some(REFRESH * 2);
+    Ok(layout::live_page(&visitor, links::JOBS, "Jobs", refresh, body))
 }
 
-pub async fn progress(
-    State(console): Shared,
-    Extension(visitor): SignedIn,
-    Segments(id): Segments<String>,
-) -> Result<Rendered> {
-    let job = admin::job(&console.engine, visitor.caller.sees(), &id).await?;
-    let (tally, discards, title) = (&job.tally, job.remedy == Remedy::Discard, title(&job));
-    let (words, replays) = (Words::of(&job.remedy), matches!(job.remedy, Remedy::Replay { .. }));
-    let (most, value) = match job.state() {
-        "finished" => (Some(tally.seen().max(1)), Some(tally.seen().max(1))),
-        _ => (total(&job).map(|total| total.max(1)), total(&job).map(|_| tally.seen())),
+pub async fn progress(visitor: Visitor, Segments(id): Segments<String>) -> Result<Rendered> {
+    let job = jobs::get(&visitor.who, &visitor.instance, &id).await?;
+    let (tally, action, title) = (&job.tally, job.kind(), title(&job));
+    let (row, many) = (action.row(), action.noun().1);
+    let (most, value, unseen) = match (job.state, total(&job)) {
+        ("finished", total) => {
+            (Some(tally.seen().max(1)), Some(tally.seen().max(1)), total.map_or(0, |all| all - tally.seen()))
+        }
+        (_, total) => (total.map(|total| total.max(1)), total.map(|_| tally.seen()), 0),
     };
-    let others =
-        if job.state() == "finished" { total(&job).unwrap_or_default().saturating_sub(tally.seen()) } else { 0 }
-            + tally.taken;
+    let others = unseen + tally.taken;
     let whose =
         Filter { tenant: job.filter.tenant.clone(), channel: job.filter.channel.clone(), ..Filter::default() }.typed();
     let body = html! {
@@ -136,21 +102,21 @@ pub async fn progress(
             p {
                 b { (so_far(&job)) } " · "
                 @match (&job.cancelled_by, &job.after) {
-                    (Some(by), _) => { "Cancelled by " span.name { (by) } ". The rest are still " (words.many) "." }
-                    _ if job.finished && !replays => "Finished.",
+                    (Some(by), _) => { "Cancelled by " span.name { (by) } ". The rest are still " (many) "." }
+                    _ if job.finished && !row.sends => "Finished.",
                     _ if job.finished => "Finished. They are on their way; any that fail again will be dead letters again.",
-                    (_, Some(earlier)) => { "It waits for " a href=(links::job(earlier)) { "an earlier job" } " on the same " (words.many) "." }
+                    (_, Some(earlier)) => { "It waits for " a href=(links::job(earlier)) { "an earlier job" } " on the same " (many) "." }
                     _ => "It goes on if you leave this page.",
                 }
             }
             dl.facts {
-                dt { (words.done) } dd { (number(tally.done)) }
+                dt { (capital(row.done)) } dd { (number(tally.done)) }
                 @if let Some(erased) = job.erased {
                     dt { "Cancelled, as not yet sent" } dd { (number(erased.cancelled + erased.queued)) }
                     dt { "Stored texts removed" } dd { (number(erased.texts)) }
                     @if erased.shared > 0 { dt { "Activities that other messages share" } dd { (number(erased.shared)) ", kept until they expire" } }
                 }
-                @if let Remedy::Backfill { to, .. } = &job.remedy { dt { "To the channel" } dd { code { (to) } } }
+                @if let Some(to) = &job.to { dt { "To the channel" } dd { code { (to) } } }
                 @if others > 0 { dt { "Taken by others" } dd { (number(others)) } }
                 @if let Some(first) = &tally.first_refusal {
                     dt { "Left as before" } dd { (number(tally.refused)) ", such as: " span.error { (first) } }
@@ -161,12 +127,12 @@ pub async fn progress(
             }
             (criteria(&job.filter))
             div.actions {
-                @if !job.finished && visitor.may_write() {
+                @if job.may_cancel {
                     (Form::CancelJob.post(&visitor, &links::job(&job.id), "", html! { button { "Cancel the job" } }))
                 }
-                @if !discards { a.button #deliveries href=(links::filtered(links::DELIVERIES, &whose)) { "See the deliveries" } }
+                @if action != Action::Discard { a.button #deliveries href=(links::filtered(links::DELIVERIES, &whose)) { "See the deliveries" } }
                 a.button #dead href=(links::filtered(links::DEAD_LETTERS, &whose)) {
-                    @if replays || discards { "See what is left" } @else { "See the dead letters" }
+                    @if action.view() == View::DeadLetters { "See what is left" } @else { "See the dead letters" }
                 }
             }
         }
@@ -174,13 +140,8 @@ pub async fn progress(
     Ok(layout::live_page(&visitor, links::JOBS, &title, (!job.finished).then_some(REFRESH), body))
 }
 
-pub async fn cancel(
-    State(console): Shared,
-    Segments(id): Segments<String>,
-    Extension(Posted(visitor, _)): Extension<Posted>,
-) -> Result<Outcome> {
-    visitor.caller.may_write()?;
-    let job = admin::cancel_job(&console.engine, visitor.caller.sees(), &id, &visitor.caller.name).await?;
+pub async fn cancel(visitor: Visitor, Segments(id): Segments<String>) -> Result<Outcome> {
+    let job = jobs::cancel(&visitor.who, &visitor.instance, &id).await?;
     let notice = match job.cancelled_by {
         Some(_) => Notice::done("Cancelled. What it had done stays done."),
         None => Notice::refusal("the job had finished"),
@@ -189,7 +150,7 @@ pub async fn cancel(
 }
 
 pub fn criteria(filter: &Filter) -> Markup {
-    let in_words = |at| format!("{} UTC", widgets::utc(at));
+    let in_words = |at| format!("{} UTC", utc(at));
     let pinned = TypedFilter { since: filter.since.map(in_words), until: filter.until.map(in_words), ..filter.typed() };
     html! {
         p.criteria {

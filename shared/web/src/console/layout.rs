@@ -4,12 +4,16 @@ use std::time::Duration;
 
 use axum::{
     http::StatusCode,
-    response::{Html, IntoResponse, Response},
+    response::{IntoResponse, Response},
 };
-use maud::{DOCTYPE, Markup, html};
+use doorstep_core::admin::Right;
+use maud::{Markup, html};
 
-use super::{assets, forms::Form, links, visitor::Visitor, widgets::sentence};
-use crate::problem::Problem;
+use super::{forms::Form, links};
+use crate::{
+    html::{self, Rendered, Visitor, assets, sentence},
+    problem::Problem,
+};
 
 const SECTIONS: [(&str, &str); 10] = [
     (links::HOME, "Overview"),
@@ -24,27 +28,15 @@ const SECTIONS: [(&str, &str); 10] = [
     (links::AUDIT, "Audit"),
 ];
 
-pub type Rendered = Html<String>;
-
 fn document(title: &str, refresh: Option<Duration>, body: Markup) -> Rendered {
-    let markup = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (title) " · Doorstep" }
-                link rel="icon" href=(assets::url("icon.svg"));
-                link rel="stylesheet" href=(assets::url("console.css"));
-                script defer src=(assets::url("console.js")) {}
-                @if let Some(after) = refresh {
-                    noscript { meta http-equiv="refresh" content=(after.as_secs().max(3)); }
-                }
-            }
-            body { (body) }
-        }
+    let head = html! {
+        title { (title) " · Doorstep" }
+        link rel="icon" href=(assets::url("icon.svg"));
+        link rel="stylesheet" href=(assets::url("console.css"));
+        script defer src=(assets::url("console.js")) {}
+        @if let Some(after) = refresh { noscript { meta http-equiv="refresh" content=(after.as_secs().max(3)); } }
     };
-    Html(markup.into_string())
+    html::document(head, body)
 }
 
 fn brand() -> Markup {
@@ -62,23 +54,23 @@ pub fn page(visitor: &Visitor, section: &str, title: &str, body: Markup) -> Rend
 
 /// A page that fetches itself again after `refresh`.
 pub fn live_page(visitor: &Visitor, section: &str, title: &str, refresh: Option<Duration>, body: Markup) -> Rendered {
-    let caller = &visitor.caller;
+    let (who, read_only) = (&visitor.who, !visitor.who.may(Right::Change));
     let framed = html! {
         a.skip href="#main" { "Skip to the content" }
         header.top { div.wide {
             (brand())
             nav aria-label="Sections" {
-                @for (url, name) in SECTIONS.into_iter().filter(|(url, _)| caller.admin || *url != links::KEYS) { a href=(url) aria-current=[(url == section).then_some("page")] { (name) } }
+                @for (url, name) in SECTIONS.into_iter().filter(|(url, _)| who.may(Right::Administer) || *url != links::KEYS) { a href=(url) aria-current=[(url == section).then_some("page")] { (name) } }
             }
             (Form::SignOut.post(visitor, links::SIGN_OUT, "who", html! {
                 @if let Some(label) = &visitor.label { span.place title=(label) { (label) } }
-                button.plain title={ "Signed in as " (caller.name) } { "Sign out" }
+                button.plain title={ "Signed in as " (who.known_name()) } { "Sign out" }
             }))
         } }
-        @if caller.tenant.is_some() || caller.read_only {
+        @if who.tenant().is_some() || read_only {
             p.wide.rights {
-                @if let Some(tenant) = &caller.tenant { "Tenant " b.name { (tenant) } ". " }
-                @if caller.read_only { "This key is " b { "read-only" } ", so it cannot replay, discard or pause." }
+                @if let Some(tenant) = who.tenant() { "Tenant " b.name { (tenant) } ". " }
+                @if read_only { "This key is " b { "read-only" } ", so it cannot replay, discard or pause." }
             }
         }
         @if let Some(notice) = &visitor.notice { div.wide { (notice) } }

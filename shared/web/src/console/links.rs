@@ -1,14 +1,22 @@
 //! The console's URLs, and filters on their way into and out of them.
 
 use doorstep_core::{
-    admin::{Filter, TypedFilter},
-    ids::{self, DeliveryId},
+    domain::ids::{self, DeliveryId},
+    flow::Action,
+    store::{
+        filter::{Filter, TypedFilter},
+        listing::View,
+    },
 };
-use url::form_urlencoded::Serializer;
 
-use super::visitor::Fields;
+use crate::{
+    html::{Fields, with_query},
+    problem::{Problem, Result},
+};
 
 pub const HOME: &str = "/console";
+pub const HOME_FOLDER: &str = "/console/";
+pub const ENTER: &str = "/console/enter";
 pub const SIGN_IN: &str = "/console/sign-in";
 pub const SIGN_OUT: &str = "/console/sign-out";
 pub const JOBS: &str = "/console/jobs";
@@ -24,10 +32,7 @@ pub const AUDIT: &str = "/console/audit";
 
 /// The page that edits, or deletes, one thing of a kind. Without an id, it makes one.
 pub fn form(verb: &str, kind: &str, tenant: &str, id: &str) -> String {
-    with(
-        &format!("{HOME}/{verb}/{kind}"),
-        [("tenant", tenant), ("id", id)].into_iter().filter(|(_, value)| !value.is_empty()),
-    )
+    with_query(&format!("{HOME}/{verb}/{kind}"), &[("tenant", tenant), ("id", id)])
 }
 
 pub fn tenant(id: &str) -> String {
@@ -52,33 +57,26 @@ pub fn within_console(url: Option<&str>) -> &str {
     url.filter(|url| url.starts_with(HOME) && url.bytes().all(|b| b.is_ascii_graphic())).unwrap_or(HOME)
 }
 
-pub fn with<'a>(path: &str, pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
-    match Serializer::new(String::new()).extend_pairs(pairs).finish() {
-        query if query.is_empty() => path.into(),
-        query => format!("{path}?{query}"),
-    }
+pub fn list(view: View) -> &'static str {
+    if view == View::DeadLetters { DEAD_LETTERS } else { DELIVERIES }
+}
+
+/// The page that asks before an action on all that match.
+pub fn all(action: Action) -> String {
+    format!("{}/all/{}", list(action.view()), action.row().name)
 }
 
 pub fn filtered(path: &str, filter: &TypedFilter) -> String {
-    with(path, filter.pairs())
+    with_query(path, &filter.pairs())
 }
 
-pub fn read_filter(fields: &Fields) -> TypedFilter {
-    let get = |key| fields.get(key).map(String::from);
-    TypedFilter {
-        tenant: get("tenant"),
-        channel: get("channel"),
-        status: get("status"),
-        reason: get("reason"),
-        // A pasted error often comes with a space.
-        error: get("error").map(|text| text.trim().into()),
-        message_id: get("message_id"),
-        tag: get("tag"),
-        event_type: get("event_type"),
-        order_key: get("order_key"),
-        since: get("since"),
-        until: get("until"),
-    }
+/// It passes over the page's other fields.
+pub fn read_filter(fields: &Fields) -> Result<TypedFilter> {
+    let keys = serde_json::json!(TypedFilter::default());
+    let own = fields.0.iter().filter(|(key, value)| keys.get(key).is_some() && !value.is_empty());
+    // A pasted error often comes with a space.
+    let pairs = own.map(|(key, value)| (key, if key == "error" { value.trim() } else { value }));
+    TypedFilter::from_pairs(pairs).map_err(Problem::in_query)
 }
 
 pub fn of_channel(tenant: &str, channel: &str) -> TypedFilter {

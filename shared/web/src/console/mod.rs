@@ -1,8 +1,6 @@
-//! The web console: pages rendered on the server, which work without their one script. maud escapes all that is put
-//! into them, and nothing here opts out of that.
+//! The web console: pages rendered on the server, which work without their one script.
 
-pub mod assets;
-mod audit;
+mod badges;
 mod bulk;
 mod causes;
 mod channel;
@@ -14,69 +12,42 @@ mod delivery;
 mod edit;
 mod edit_kinds;
 mod editor;
-pub mod forms;
+mod forms;
 mod guard;
-pub mod health;
+mod hosting;
 mod jobs;
-pub mod json;
-mod keys;
 mod layout;
 mod links;
 mod listing;
-mod local;
-pub mod notice;
+mod order_keys;
 mod overview;
 mod request;
 mod rows;
 mod selected;
+mod session;
 mod setup;
 mod sign_in;
 mod timeline;
-pub mod visitor;
-pub mod widgets;
 
 use std::sync::Arc;
 
 use axum::{
     Router,
-    extract::State,
     middleware::from_fn_with_state,
     response::Redirect,
     routing::{any, get, post},
 };
-use doorstep_core::Engine;
+use doorstep_core::flow::Instance;
 
-pub use self::local::Local;
-use crate::problem::Problem;
+use self::hosting::Console;
+pub use self::hosting::{Hosting, Local};
+use crate::{html::assets, problem::Problem};
 
-/// Where the router runs, which decides how people sign in to its console.
-pub enum Hosting {
-    /// On an operator's machine: by a one-time link or a key, and only under a loopback name or an address.
-    Local(Arc<Local>),
-    /// On any number of instances behind HTTPS: by a key.
-    FunctionUrl,
-}
-
-pub struct Console {
-    engine: Arc<Engine>,
-    hosting: Hosting,
-}
-
-type Shared = State<Arc<Console>>;
-
-impl Console {
-    fn local(&self) -> Option<&Local> {
-        match &self.hosting {
-            Hosting::Local(local) => Some(local),
-            Hosting::FunctionUrl => None,
-        }
-    }
-}
-
-pub fn router(engine: Arc<Engine>, hosting: Hosting) -> Router {
-    let console = Arc::new(Console { engine, hosting });
+pub fn router(instance: Arc<Instance>, hosting: Hosting) -> Router {
+    let console = Arc::new(Console { instance, hosting });
     let signed_in = Router::new()
-        .route("/console", get(overview::page))
+        .route(links::HOME, get(overview::page))
+        .route(links::HOME_FOLDER, get(overview::page))
         .route("/console/deliveries", get(listing::deliveries))
         .route("/console/deliveries/{id}", get(delivery::page))
         .route("/console/deliveries/{id}/activity", get(delivery::activity))
@@ -95,16 +66,15 @@ pub fn router(engine: Arc<Engine>, hosting: Hosting) -> Router {
         .route(links::TENANTS, get(setup::tenants))
         .route("/console/tenants/{id}", get(setup::tenant))
         .route(links::KEYS, get(setup::keys))
-        .route(links::AUDIT, get(audit::page))
+        .route(links::AUDIT, get(setup::audit))
         .route("/console/edit/{kind}", get(edit::page).post(edit::save))
         .route("/console/delete/{kind}", get(edit::confirm_delete).post(edit::delete))
-        .route_layer(from_fn_with_state(console.clone(), forms::take))
-        .route(links::SIGN_OUT, post(sign_in::sign_out))
         .route("/console/{*unknown}", any(async || Problem::not_found("there is no such page")))
-        .route_layer(from_fn_with_state(console.clone(), visitor::admit));
+        .route_layer(from_fn_with_state(console.clone(), guard::admit));
     signed_in
         .route("/", get(async || Redirect::to(links::HOME)))
-        .route("/console/", get(async || Redirect::to(links::HOME)))
+        .route(links::ENTER, get(sign_in::enter))
+        .route(links::SIGN_OUT, post(sign_in::sign_out))
         .route(links::SIGN_IN, get(sign_in::by_link).post(sign_in::by_key))
         .route_layer(from_fn_with_state(console.clone(), guard::check))
         .route("/console/assets/{name}", get(assets::serve))

@@ -3,50 +3,54 @@
 
 use std::time::Duration;
 
-use axum::{
-    Extension,
-    extract::{RawQuery, State},
-};
 use doorstep_core::{
-    admin::{QueueDepth, TypedFilter},
-    ports::Queue,
+    admin::{
+        deliveries::{self, Causes},
+        status::QueueDepth,
+    },
+    store::{
+        filter::Filter,
+        listing::{Direction, View},
+        ports::Queue,
+    },
 };
 use futures_util::future::try_join;
 use maud::{Markup, html};
 
 use super::{
-    Shared, causes,
+    causes,
     channels::Roster,
     chart::{RANGES, chart},
-    jobs, keys,
-    layout::{self, Rendered},
-    links,
-    visitor::{Fields, SignedIn},
-    widgets::{self, counted, number, plural},
+    jobs, layout, links, order_keys,
 };
 use crate::{
-    dead::{SURVEYED, Survey},
+    html::{Rendered, Visitor, counted, empty, number, plural, prose, sentence},
     problem::{Problem, Result},
 };
 
+/// How many dead letters are read for the chart and the causes.
+const SURVEYED: usize = 5000;
 const CAUSES_SHOWN: usize = 10;
 /// At least this many, and all that are in trouble.
 const CHANNELS_SHOWN: usize = 10;
 const CHANNELS_COUNTED: usize = 100;
 const REFRESH: Duration = Duration::from_secs(15);
 
-pub async fn page(State(console): Shared, Extension(visitor): SignedIn, RawQuery(query): RawQuery) -> Result<Rendered> {
-    let (engine, fields) = (&console.engine, Fields::parse(query.unwrap_or_default().as_bytes()));
+pub async fn page(visitor: Visitor) -> Result<Rendered> {
+    let Visitor { who, instance, query: fields, .. } = &visitor;
     let range = RANGES.into_iter().find(|range| range.key == fields.get("range").unwrap_or("24h"));
     let range = range.ok_or_else(|| Problem::bad_request("the range must be 1h, 24h, 7d or 30d"))?;
-    let in_range = TypedFilter { since: Some(range.start(visitor.now).into()), ..TypedFilter::default() };
-    let filter = visitor.caller.filter(engine, &in_range)?;
-    let (survey, roster) = try_join(
-        Survey::take(engine, &visitor.caller, &filter, SURVEYED),
-        Roster::read(engine, &visitor, None, Some(CHANNELS_COUNTED)),
-    )
-    .await?;
-    let causes = survey.causes();
+    let filter = Filter { since: Some(range.start(visitor.now)), ..Filter::default() };
+    let listed = async {
+        deliveries::list(who, instance, View::DeadLetters, &filter, Direction::NewestFirst, None)
+            .await?
+            .page(SURVEYED)
+            .await
+    };
+    let (dead, roster) = try_join(listed, Roster::read(who, instance, Some(CHANNELS_COUNTED))).await?;
+    let (in_range, complete, mut causes) = (filter.typed(), dead.next_cursor.is_none(), Causes::default());
+    dead.items.iter().for_each(|one| causes.add(one));
+    let causes = causes.largest_first();
     let shown = &causes[..if fields.get("causes").is_some() { causes.len() } else { causes.len().min(CAUSES_SHOWN) }];
     let body = html! {
         div.heading {
@@ -57,32 +61,32 @@ pub async fn page(State(console): Shared, Extension(visitor): SignedIn, RawQuery
                 }
             }
         }
-        @for problem in &roster.status.problems { div.notice.bad role="alert" { p { (widgets::prose(&widgets::sentence(&problem.detail))) } } }
-        (jobs::under_way(engine, &visitor).await?)
+        @for problem in &roster.status.problems { div.notice.bad role="alert" { p { (prose(&sentence(&problem.detail))) } } }
+        (jobs::under_way(&visitor).await?)
         @if !roster.status.queues.is_empty() {
             section.tiles aria-label="Queues" { @for queue in &roster.status.queues { (tile(queue)) } }
         }
-        (keys::card(&visitor, &roster.status))
+        (order_keys::card(&visitor, &roster.status))
         section.card {
             header {
-                h2 { "Dead letters " span.count { (counted(survey.dead.len(), survey.complete)) } }
+                h2 { "Dead letters " span.count { (counted(dead.items.len(), complete)) } }
                 span.quiet { "last " (range.words) }
                 a.aside href=(links::DEAD_LETTERS) aria-label="See all dead letters" { "See all" }
             }
             @if causes.is_empty() {
-                (widgets::empty("Nothing has failed in this range", html! {
+                (empty("Nothing has failed in this range", html! {
                     "A delivery that is given up on shows here with its cause. Choose a longer range to look further back."
                 }))
             } @else {
-                @if !survey.complete {
-                    p.notice.warn { "Counting stopped at the newest " (number(survey.dead.len()))
+                @if !complete {
+                    p.notice.warn { "Counting stopped at the newest " (number(dead.items.len()))
                         ". Older dead letters are in neither the chart nor the causes; a filter finds them." }
                 }
-                (chart(&survey, range, visitor.now, &in_range))
+                (chart(&dead, range, visitor.now, &in_range))
                 (causes::table(&visitor, shown, &in_range))
                 @if shown.len() < causes.len() {
                     p.footnote { a href={ (links::HOME) "?range=" (range.key) "&causes=all" } {
-                        "Show " (plural(causes.len() - shown.len(), "smaller group", "smaller groups"))
+                        "Show " (plural(causes.len() - shown.len(), ("smaller group", "smaller groups")))
                     } }
                 }
             }

@@ -1,19 +1,11 @@
 //! A request as it was sent.
 
-use axum::{
-    Extension,
-    extract::{RawQuery, State},
-};
-use doorstep_core::{admin, ids::DeliveryId, request::SentRequest};
+use doorstep_core::{admin::deliveries, domain::ids::DeliveryId, store::request::SentRequest};
 use maud::{Markup, html};
 
-use super::{
-    Shared, json,
-    layout::{self, Rendered},
-    links,
-    visitor::{Fields, SignedIn},
-};
+use super::{layout, links};
 use crate::{
+    html::{Rendered, Visitor, json},
     input::{Segments, delivery_id},
     problem::{Problem, Result},
 };
@@ -23,8 +15,8 @@ pub fn url(id: &DeliveryId, entry: usize) -> String {
     format!("{}/request?entry={entry}", links::delivery(id))
 }
 
-fn entry(RawQuery(query): RawQuery) -> Result<usize> {
-    let entry = Fields::parse(query.unwrap_or_default().as_bytes()).get("entry").and_then(|entry| entry.parse().ok());
+fn entry(visitor: &Visitor) -> Result<usize> {
+    let entry = visitor.query.get("entry").and_then(|entry| entry.parse().ok());
     entry.ok_or_else(|| Problem::bad_request("entry: must be the place of an attempt, from 1"))
 }
 
@@ -43,14 +35,9 @@ pub fn card(id: &DeliveryId, entry: usize, title: &str, request: &SentRequest) -
     }
 }
 
-pub async fn page(
-    State(console): Shared,
-    Extension(visitor): SignedIn,
-    Segments(id): Segments<String>,
-    query: RawQuery,
-) -> Result<Rendered> {
-    let (id, entry) = (delivery_id(&id)?, entry(query)?);
-    let request = admin::sent_request(&console.engine, visitor.caller.sees(), &id, Some(entry)).await?;
+pub async fn page(visitor: Visitor, Segments(id): Segments<String>) -> Result<Rendered> {
+    let (id, entry) = (delivery_id(&id)?, entry(&visitor)?);
+    let request = deliveries::sent_request(&visitor.who, &visitor.instance, &id, Some(entry)).await?;
     let body = html! {
         div.heading { h1 { "Request " (entry) " of " a.name href=(links::delivery(&id)) { (id) } } }
         (card(&id, entry, "As it was sent", &request))
@@ -58,11 +45,8 @@ pub async fn page(
     Ok(layout::page(&visitor, links::DELIVERIES, "Request", body))
 }
 
-pub async fn body(
-    State(console): Shared,
-    Extension(visitor): SignedIn,
-    Segments(id): Segments<String>,
-    query: RawQuery,
-) -> Result<String> {
-    Ok(admin::sent_request(&console.engine, visitor.caller.sees(), &delivery_id(&id)?, Some(entry(query)?)).await?.body)
+pub async fn body(visitor: Visitor, Segments(id): Segments<String>) -> Result<String> {
+    Ok(deliveries::sent_request(&visitor.who, &visitor.instance, &delivery_id(&id)?, Some(entry(&visitor)?))
+        .await?
+        .body)
 }

@@ -1,29 +1,27 @@
 //! Deliveries as the rows of a table.
 
 use doorstep_core::{
-    Engine,
-    admin::{self, View},
-    delivery::{Reason, Summary},
+    admin::deliveries,
+    domain::status::Reason,
+    store::{delivery::Summary, listing::View},
 };
 use maud::{Markup, html};
 
-use super::{
-    links,
-    selected::seen_field,
-    visitor::Visitor,
-    widgets::{self, relative},
+use super::{badges, links};
+use crate::{
+    html::{Visitor, hidden, relative},
+    problem::Result,
 };
-use crate::problem::Result;
+
+/// Says which state of a delivery a form showed, so that an old page changes nothing.
+pub fn seen_field(shown: &Summary) -> Markup {
+    hidden(&[(format!("seen.{}", shown.id), shown.updated_at.to_string())])
+}
 
 /// With `selectable`, each row has a box to tick.
-pub async fn table(
-    engine: &Engine,
-    visitor: &Visitor,
-    view: View,
-    items: &[Summary],
-    selectable: bool,
-) -> Result<Markup> {
-    let (attempts, dead) = (admin::attempts_in_all(engine, items).await?, view == View::DeadLetters);
+pub async fn table(visitor: &Visitor, view: View, items: &[Summary], selectable: bool) -> Result<Markup> {
+    let (attempts, dead) =
+        (deliveries::attempts_in_all(&visitor.who, &visitor.instance, items).await?, view == View::DeadLetters);
     Ok(html! {
         table.rows.ticked[selectable] aria-label=(if dead { "Dead letters" } else { "Deliveries" }) {
             thead { tr {
@@ -43,16 +41,16 @@ fn row(visitor: &Visitor, item: &Summary, attempts: u32, dead: bool, selectable:
             @if selectable {
                 td.box {
                     input type="checkbox" name="id" value=(item.id) aria-label={ "Select " (item.message_id) };
-                    (seen_field(&item.id, item.updated_at))
+                    (seen_field(item))
                 }
             }
             td.lead { a.row.name href=(links::delivery(&item.id)) { (item.message_id) } }
             td { @if let Some(name) = &item.event_type { span.name.quiet { (name) } } }
-            td { (widgets::channel_name(visitor, &item.tenant, &item.channel, item.reason == Some(Reason::UnknownChannel))) }
+            td { (badges::channel_name(visitor, &item.tenant, &item.channel, item.reason == Some(Reason::UnknownChannel))) }
             td {
                 @match item.reason.filter(|_| dead) {
-                    Some(reason) => (widgets::reason(reason)),
-                    None => (widgets::status(item.status)),
+                    Some(reason) => (badges::reason(reason)),
+                    None => (badges::status(item.status)),
                 }
             }
             td.grow.below {

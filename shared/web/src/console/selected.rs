@@ -1,39 +1,45 @@
 //! Acting on the deliveries that a form names. A discard cannot be undone, so it asks first.
 
-use axum::{
-    Extension,
-    extract::{RawQuery, State},
-    response::{IntoResponse, Redirect, Response},
-};
+use axum::response::{IntoResponse, Redirect, Response};
 use doorstep_core::{
-    Engine, Error,
-    admin::{self, Chosen, Intent, Manner, View},
-    delivery::Summary,
-    domain::record::Refusal,
-    ids::DeliveryId,
-    time::Time,
+    Error,
+    admin::{
+        Right,
+        actions::{self, Acted, Chosen, IDS_PER_REQUEST, RunOptions},
+        deliveries,
+    },
+    domain::{record::Refusal, time::Time},
+    flow::Action,
+    store::listing::View,
 };
-use maud::{Markup, html};
+use futures_util::future::try_join_all;
+use maud::html;
 
-use super::{
-    Shared,
-    forms::{Form, Posted},
-    layout::{self, Rendered},
-    links,
-    notice::Notice,
-    rows,
-    visitor::{Fields, SignedIn, Visitor},
-    widgets::{hidden, plural},
-};
+use super::{editor::time_ahead, forms::Form, layout, links, rows};
 use crate::{
-    dead::IDS_PER_REQUEST,
+    html::{Fields, Notice, Rendered, Visitor, capital, hidden, plural, with_query},
     input::delivery_id,
     problem::{Problem, Result},
 };
 
-/// Says which state of a delivery a form showed, so that an old page changes nothing.
-pub fn seen_field(id: &DeliveryId, updated_at: Time) -> Markup {
-    hidden(&[(&format!("seen.{id}"), &updated_at.to_string())])
+pub fn action(name: &str) -> Result<Action> {
+    Action::named(name).ok_or_else(|| Problem::not_found("there is no such action"))
+}
+
+/// What a confirmation adds to the action's own words.
+pub fn consequence(action: Action) -> &'static str {
+    match action {
+        Action::Replay => {
+            "Each starts again from attempt 1, under its channel's current settings, with its own `webhook-id`."
+        }
+        Action::SendNow => "Each is attempted now. Order and rate limits still hold.",
+        Action::Recover => {
+            "Dead letters are replayed, and retries and held deliveries go out now. A pause is not lifted."
+        }
+        Action::Cancel => "Each becomes a `cancelled` dead letter, which can be replayed by its id.",
+        Action::Discard => "What is discarded is never sent, and cannot be brought back.",
+        _ => "",
+    }
 }
 
 /// A form has the time of each id in a field of its own. A URL is shorter with both in one.
@@ -52,16 +58,10 @@ fn read_chosen(fields: &Fields) -> Result<Vec<Chosen>> {
 }
 
 /// What was taken, and why each of the others was not.
-async fn act(
-    engine: &Engine,
-    visitor: &Visitor,
-    chosen: &[Chosen],
-    intent: &Intent,
-    dry_run: bool,
-) -> (Vec<Summary>, Vec<Problem>) {
-    let (mut taken, mut left, manner) = (Vec::new(), Vec::new(), Manner { dry_run, ..Manner::default() });
-    admin::act_on_each(engine, visitor.caller.sees(), chosen, intent, manner, |id, result| match result {
-        Ok(before) => taken.push(before),
+async fn act(visitor: &Visitor, action: Action, chosen: &[Chosen], options: RunOptions) -> (Vec<Acted>, Vec<Problem>) {
+    let (mut taken, mut left) = (Vec::new(), Vec::new());
+    actions::act_on_each(&visitor.who, &visitor.instance, action, chosen, options, |id, result| match result {
+        Ok(acted) => taken.push(acted),
         Err(Error::NotFound(_)) => left.push(Problem::not_found(format!("{id} {}", Refusal::Missing))),
         Err(error @ Error::Machinery { .. }) => left.push(Problem::from(error).about(&id.0)),
         Err(error) => left.push(error.into()),
@@ -70,72 +70,56 @@ async fn act(
     (taken, left)
 }
 
-pub async fn apply(State(console): Shared, Extension(Posted(visitor, fields)): Extension<Posted>) -> Result<Response> {
-    visitor.caller.may_write()?;
-    let by = visitor.caller.name.clone();
-    let intent = match fields.get("action").unwrap_or_default() {
-        "replay" => Intent::Replay { by },
-        "send-again" => Intent::SendAgain { by },
-        "discard" => Intent::Discard,
-        "cancel" => Intent::Cancel { by },
-        "send-now" => Intent::SendNow,
-        _ => return Err(Problem::not_found("deliveries can be replayed, discarded, cancelled, or sent again or now")),
-    };
-    let (chosen, back) = (read_chosen(&fields)?, links::within_console(fields.get("back")));
-    if intent == Intent::Discard && fields.get("confirmed").is_none() {
-        let named = |Chosen { id, seen }: &Chosen| seen.map_or(id.0.clone(), |at| format!("{id}~{at}"));
-        let ids: Vec<_> = chosen.iter().map(named).collect();
-        let pairs = ids.iter().map(|id| ("id", id.as_str())).chain([("back", back)]);
-        return Ok(Redirect::to(&links::with(links::SELECTED, pairs)).into_response());
+pub async fn apply(visitor: Visitor) -> Result<Response> {
+    let (fields, action) = (&visitor.posted, action(visitor.posted.get("action").unwrap_or_default())?);
+    visitor.who.require(Right::Act(action))?;
+    let (chosen, back) = (read_chosen(fields)?, links::within_console(fields.get("back")));
+    if action == Action::Discard && fields.get("confirmed").is_none() {
+        let named = |Chosen { id, seen }: &Chosen| ("id", seen.map_or(id.0.clone(), |at| format!("{id}~{at}")));
+        let pairs = Vec::from_iter(chosen.iter().map(named).chain([("back", back.into())]));
+        return Ok(Redirect::to(&with_query(links::SELECTED, &pairs)).into_response());
     }
-    let (taken, mut left) = act(&console.engine, &visitor, &chosen, &intent, false).await;
-    if taken.is_empty() && left.len() == 1 {
-        return Err(left.remove(0));
-    }
-    let done = match intent {
-        _ if taken.is_empty() => "Nothing was done.".into(),
-        Intent::Discard => format!("Discarded {}.", plural(taken.len(), "dead letter", "dead letters")),
-        Intent::SendAgain { .. } => format!("Sending {} again.", plural(taken.len(), "delivery", "deliveries")),
-        Intent::Cancel { .. } => format!("Cancelled {}.", plural(taken.len(), "delivery", "deliveries")),
-        Intent::SendNow => format!("Sending {} now.", plural(taken.len(), "delivery", "deliveries")),
-        _ => format!("Replayed {}.", plural(taken.len(), "delivery", "deliveries")),
+    let deliver_at = fields.get("deliver_at").map(|typed| time_ahead("deliver_at", typed, visitor.now)).transpose()?;
+    let (taken, mut left) = act(&visitor, action, &chosen, RunOptions { deliver_at, ..RunOptions::default() }).await;
+    // What is on its way is no dead letter any more.
+    let noun = if action.row().sends { ("delivery", "deliveries") } else { action.noun() };
+    let done = match (taken.len(), left.len()) {
+        (0, 1) => return Err(left.remove(0)),
+        (0, _) => "Nothing was done.".into(),
+        (count, _) => format!("{} {}.", capital(action.row().done), plural(count, noun)),
     };
     let mut notice = Notice { refused: taken.is_empty(), ..passed_over(&done, left) };
-    let replayed: Vec<_> = taken.into_iter().filter(|_| intent.replays()).map(|before| before.id).collect();
-    let notes = admin::replay_notes(&console.engine, &replayed).await;
-    notice.details.extend(notes.iter().map(|(id, note)| format!("{id} is replayed. {note}")));
+    let note = |Acted { id, note, .. }| Some(format!("{id} is {}. {}", action.row().done, note?));
+    notice.details.extend(taken.into_iter().filter_map(note));
     Ok(notice.on(back).into_response())
 }
 
 fn passed_over(before: &str, left: Vec<Problem>) -> Notice {
-    let others = (!left.is_empty()).then(|| format!(" {} left out:", plural(left.len(), "is", "are")));
+    let others = (!left.is_empty()).then(|| format!(" {} left out:", plural(left.len(), ("is", "are"))));
     let details = left.into_iter().map(|problem| problem.detail).collect();
     Notice { details, ..Notice::done(format!("{before}{}", others.unwrap_or_default()).trim()) }
 }
 
-pub async fn confirm_discard(
-    State(console): Shared,
-    Extension(visitor): SignedIn,
-    RawQuery(query): RawQuery,
-) -> Result<Rendered> {
-    visitor.caller.may_write()?;
-    let (engine, fields) = (&console.engine, Fields::parse(query.unwrap_or_default().as_bytes()));
-    let (taken, left) = act(engine, &visitor, &read_chosen(&fields)?, &Intent::Discard, true).await;
-    let back = links::within_console(fields.get("back"));
+pub async fn confirm_discard(visitor: Visitor) -> Result<Rendered> {
+    let (Visitor { who, instance, query, .. }, action) = (&visitor, Action::Discard);
+    who.require(Right::Act(action))?;
+    let dry_run = RunOptions { dry_run: true, ..RunOptions::default() };
+    let (taken, left) = act(&visitor, action, &read_chosen(query)?, dry_run).await;
+    let taken = try_join_all(taken.iter().map(|one| deliveries::attempts(who, instance, &one.id))).await?;
+    let taken = Vec::from_iter(taken.into_iter().map(|one| one.summary));
+    let (row, back) = (action.row(), links::within_console(query.get("back")));
     let title = match taken.len() {
-        0 => "Nothing is left to discard".into(),
-        count => format!("Discard {}?", plural(count, "dead letter", "dead letters")),
+        0 => format!("Nothing is left to {}", row.verb),
+        count => format!("{} {}?", row.label, plural(count, action.noun())),
     };
-    let listed = rows::table(engine, &visitor, View::DeadLetters, &taken, false).await?;
+    let listed = rows::table(&visitor, View::DeadLetters, &taken, false).await?;
     let question = html! {
-        (hidden(&[("action", "discard"), ("confirmed", "yes"), ("back", back)]))
-        @for dead in &taken { (hidden(&[("id", &dead.id.0)])) (seen_field(&dead.id, dead.updated_at)) }
+        (hidden(&[("action", row.name), ("confirmed", "yes"), ("back", back)]))
+        @for dead in &taken { (hidden(&[("id", &dead.id.0)])) (rows::seen_field(dead)) }
         h1 { (title) }
         (passed_over("", left))
-        @if taken.is_empty() { div.actions { a.button href=(back) { "Go back" } } } @else {
-            p { "What is discarded is never sent, and cannot be brought back." }
-            div.actions { button.danger { "Discard" } a.button href=(back) { "Cancel" } }
-        }
+        @if !taken.is_empty() { p { (consequence(action)) } }
+        div.actions { @if !taken.is_empty() { button.danger { (row.label) } } a.button href=(back) { "Go back" } }
     };
     let body = html! {
         (Form::ConfirmDiscard.post(&visitor, links::SELECTED, "card dialog stack", question))

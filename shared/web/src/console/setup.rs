@@ -1,99 +1,94 @@
-//! The lists of rules, event types, tenants and keys, and one tenant's page.
+//! The lists of rules, event types, tenants and keys, the audit log, and one tenant's page.
 
-use axum::{
-    Extension,
-    extract::{RawQuery, State},
+use doorstep_core::{
+    admin::{Principal, Right, audit, event_types, keys, rules, tenants},
+    domain::{rules::Rule, text::one_line},
+    flow::Action,
 };
-use doorstep_core::{admin, rules::Rule, text::one_line};
 use maud::{Markup, html};
 use serde_json::json;
 
-use super::{
-    Shared,
-    layout::{self, Rendered},
-    links,
-    visitor::{Fields, SignedIn, Visitor},
-    widgets::{self, moment, relative},
+use super::{badges, layout, links};
+use crate::{
+    html::{Rendered, Visitor, empty, moment, prose, relative, with_query},
+    input::Segments,
+    problem::{Problem, Result},
 };
-use crate::{input::Segments, problem::Result};
 
-pub const PER_PAGE: usize = 50;
+const PER_PAGE: usize = 50;
 
-pub struct Table<'a> {
-    pub section: &'a str,
-    pub title: &'a str,
+struct Table<'a> {
+    section: &'a str,
+    title: &'a str,
     /// The kind that the visitor may make.
-    pub makes: Option<&'a str>,
-    pub columns: &'a [&'a str],
+    makes: Option<&'a str>,
+    columns: &'a [&'a str],
     /// What the page says while there is no row.
-    pub advice: &'a str,
-    pub rows: Vec<Markup>,
-    /// The URL of the next page.
-    pub next: Option<String>,
+    advice: &'a str,
+    rows: Vec<Markup>,
+    /// What the next page follows.
+    next: Option<String>,
 }
 
 impl Table<'_> {
-    pub fn page(self, visitor: &Visitor) -> Rendered {
+    fn page(self, visitor: &Visitor) -> Rendered {
         let body = html! {
             div.heading {
                 h1 { (self.title) }
                 @if let Some(kind) = self.makes { a.button.primary href=(links::form("edit", kind, "", "")) { "New " (kind.replace('-', " ")) } }
             }
             section.card {
-                @if self.rows.is_empty() { (widgets::empty("None yet", widgets::prose(self.advice))) } @else {
+                @if self.rows.is_empty() { (empty("None yet", prose(self.advice))) } @else {
                     table.rows aria-label=(self.title) {
                         thead { tr { @for column in self.columns { th { (column) } } } }
                         tbody { @for row in &self.rows { tr { (row) } } }
                     }
                 }
             }
-            @if let Some(next) = &self.next { nav.pager aria-label="Pages" { a.button href=(next) rel="next" { "Next" } } }
+            @if let Some(after) = &self.next {
+                @let next = with_query(self.section, &[("tenant", visitor.query.get("tenant").unwrap_or_default()), ("after", after)]);
+                nav.pager aria-label="Pages" { a.button href=(next) rel="next" { "Next" } }
+            }
         };
         layout::page(visitor, self.section, self.title, body)
     }
 }
 
-/// The tenant that a list is narrowed to, and the id that its page follows.
-pub fn place(RawQuery(query): RawQuery) -> (Option<String>, Option<String>) {
-    let fields = Fields::parse(query.unwrap_or_default().as_bytes());
-    (fields.get("tenant").map(Into::into), fields.get("after").map(|id| one_line(id, 256)))
+/// The visitor within the tenant that a list is narrowed to, and the id that its page follows.
+async fn place(Visitor { who, instance, query, .. }: &Visitor) -> Result<(Principal, Option<String>)> {
+    let within = tenants::narrow(who, instance, query.get("tenant")).await.map_err(Problem::in_query)?;
+    Ok((within, query.get("after").map(|id| one_line(id, 256))))
 }
 
-/// Cuts one item more than a page down to the page, and answers the URL of the next.
-pub fn turn<T>(items: &mut Vec<T>, path: &str, tenant: Option<&str>, id: impl Fn(&T) -> &str) -> Option<String> {
+/// Cuts one item more than a page down to the page, and answers the id that the next follows.
+fn turn<T>(items: &mut Vec<T>, id: impl Fn(&T) -> &str) -> Option<String> {
     let more = items.len() > PER_PAGE;
     items.truncate(PER_PAGE);
-    let last = items.last().filter(|_| more)?;
-    Some(links::with(path, tenant.map(|tenant| ("tenant", tenant)).into_iter().chain([("after", id(last))])))
+    items.last().filter(|_| more).map(|last| id(last).into())
 }
 
 fn lead(url: Option<String>, name: &str) -> Markup {
     html! { td.lead { @if let Some(url) = url { a.row.name href=(url) { (name) } } @else { span.name { (name) } } } }
 }
 
-pub async fn rules(State(console): Shared, Extension(visitor): SignedIn, query: RawQuery) -> Result<Rendered> {
-    let (tenant, after) = place(query);
-    let all = admin::rules(&console.engine, visitor.caller.scope(tenant.as_deref())?.into()).await?;
+pub async fn rules(visitor: Visitor) -> Result<Rendered> {
+    let (who, after) = place(&visitor).await?;
+    let all = rules::list(&who, &visitor.instance).await?;
     let from = after.and_then(|count| count.parse().ok()).unwrap_or(0usize);
     let row = |rule: &Rule| {
         html! {
-            (lead(visitor.may_write().then(|| links::form("edit", "rule", &rule.tenant, &rule.id)), &rule.id))
+            (lead(visitor.who.may(Right::Change).then(|| links::form("edit", "rule", &rule.tenant, &rule.id)), &rule.id))
             td { span.name { (rule.tenant) } }
             td.grow.below { span.error.short { (rule.when.as_ref().map_or("always".into(), |when| one_line(&json!(when).to_string(), 400))) } }
             td { span.name { (one_line(&rule.channels.join(", "), 200)) } }
             td { @if rule.stop_processing { span.badge { "stops" } } }
         }
     };
-    let next = (from.saturating_add(PER_PAGE) < all.len()).then(|| {
-        links::with(
-            links::RULES,
-            [("tenant", tenant.as_deref().unwrap_or_default()), ("after", &(from + PER_PAGE).to_string())],
-        )
-    });
+    let next = (from.saturating_add(PER_PAGE) < all.len()).then(|| (from + PER_PAGE).to_string());
     let table = Table {
         section: links::RULES,
         title: "Rules",
-        makes: visitor.may_write().then_some("rule"),
+        makes: visitor.who.may(Right::Change).then_some("rule"),
         columns: &["Rule", "Tenant", "When", "Channels", "Then"],
         advice: "A rule chooses channels for a message that names none. A channel's `event_types` do that without one.",
         rows: all.iter().skip(from).take(PER_PAGE).map(row).collect(),
@@ -102,9 +97,9 @@ pub async fn rules(State(console): Shared, Extension(visitor): SignedIn, query: 
     Ok(table.page(&visitor))
 }
 
-pub async fn event_types(State(console): Shared, Extension(visitor): SignedIn) -> Result<Rendered> {
-    let may = visitor.caller.may_change_what_all_share().is_ok();
-    let rows = admin::event_types(&console.engine).await?.into_iter().map(|entry| html! {
+pub async fn event_types(visitor: Visitor) -> Result<Rendered> {
+    let may = visitor.who.may(Right::ChangeShared);
+    let rows = event_types::list(&visitor.who, &visitor.instance).await?.into_iter().map(|entry| html! {
         (lead(may.then(|| links::form("edit", "event-type", "", &entry.name)), &entry.name))
         td.grow.below { span.prose { (one_line(&entry.description, 400)) } }
         td { @for (word, _) in [("example", entry.example.is_some()), ("schema", entry.schema.is_some()), ("archived", entry.archived)].into_iter().filter(|(_, has)| *has) { span.badge { (word) } " " } }
@@ -121,10 +116,10 @@ pub async fn event_types(State(console): Shared, Extension(visitor): SignedIn) -
     Ok(table.page(&visitor))
 }
 
-pub async fn tenants(State(console): Shared, Extension(visitor): SignedIn, query: RawQuery) -> Result<Rendered> {
-    let mut found =
-        admin::tenants(&console.engine, visitor.caller.sees(), place(query).1.as_deref(), false, PER_PAGE + 1).await?;
-    let next = turn(&mut found, links::TENANTS, None, |tenant| &tenant.id);
+pub async fn tenants(visitor: Visitor) -> Result<Rendered> {
+    let (who, after) = place(&visitor).await?;
+    let mut found = tenants::list(&who, &visitor.instance, after.as_deref(), false, PER_PAGE + 1).await?;
+    let next = turn(&mut found, |tenant| &tenant.id);
     let rows = found.iter().map(|tenant| {
         html! {
             (lead(Some(links::tenant(&tenant.id)), &tenant.id))
@@ -134,7 +129,7 @@ pub async fn tenants(State(console): Shared, Extension(visitor): SignedIn, query
     let table = Table {
         section: links::TENANTS,
         title: "Tenants",
-        makes: visitor.caller.may_change_what_all_share().ok().map(|()| "tenant"),
+        makes: who.may(Right::ChangeShared).then_some("tenant"),
         columns: &["Tenant", "Name"],
         advice: "A tenant is one of your customers, with its own channels, keys and portal.",
         rows: rows.collect(),
@@ -143,21 +138,19 @@ pub async fn tenants(State(console): Shared, Extension(visitor): SignedIn, query
     Ok(table.page(&visitor))
 }
 
-pub async fn tenant(
-    State(console): Shared,
-    Extension(visitor): SignedIn,
-    Segments(id): Segments<String>,
-) -> Result<Rendered> {
-    let (tenant, caller) = (admin::tenant(&console.engine, visitor.caller.sees(), &id).await?, &visitor.caller);
-    let of = |path| links::with(path, [("tenant", &*id)]);
+pub async fn tenant(visitor: Visitor, Segments(id): Segments<String>) -> Result<Rendered> {
+    let (tenant, who) = (tenants::get(&visitor.who, &visitor.instance, &id).await?, &visitor.who);
+    let id = tenant.id;
+    let of = |path| with_query(path, &[("tenant", &id)]);
     let body = html! {
         div.heading {
             h1 { span.name { (tenant.name.as_deref().unwrap_or(&id)) } }
             div.actions {
-                @if caller.may_change_what_all_share().is_ok() { a.button href=(links::form("edit", "tenant", "", &id)) { "Edit" } }
-                @if caller.admin {
+                @if who.may(Right::ChangeShared) { a.button href=(links::form("edit", "tenant", "", &id)) { "Edit" } }
+                @if who.may(Right::Administer) {
                     a.button href=(links::form("edit", "portal", &id, "")) { "Portal link…" }
-                    a.button href=(links::form("edit", "erase", &id, "")) { "Erase…" }
+                    a.button href=(links::form("delete", "portal", &id, "")) { "Revoke portal links…" }
+                    a.button href=(links::form("edit", "erase", &id, "")) { (Action::Erase.row().label) "…" }
                 }
             }
         }
@@ -166,16 +159,16 @@ pub async fn tenant(
                 dt { "Id" } dd { code { (id) } }
                 @if let Some(uid) = &tenant.uid { dt { "Uid" } dd { code { (uid) } } }
                 @if let Some(unmatched) = tenant.unmatched { dt { "A message that nothing takes" } dd { code { (unmatched) } } }
-                @if let Some(channel) = &tenant.events_channel { dt { "Events channel" } dd { (widgets::channel_name(&visitor, &id, channel, false)) } }
-                dt { "Most endpoints in the portal" } dd { (tenant.max_endpoints.unwrap_or(console.engine.settings.portal.max_endpoints)) }
+                @if let Some(channel) = &tenant.events_channel { dt { "Events channel" } dd { (badges::channel_name(&visitor, &id, channel, false)) } }
+                dt { "Most endpoints" } dd { (tenant.max_endpoints.unwrap_or(visitor.instance.settings.portal.max_endpoints)) }
                 @for (key, value) in &tenant.metadata { dt { code { (key) } } dd { (value) } }
-                @if let Some(stamps) = tenant.stamps { dt { "Created" } dd { (moment(stamps.created_at, visitor.now)) } }
+                @if let Some(at) = tenant.created_at { dt { "Created" } dd { (moment(at, visitor.now)) } }
             }
             div.actions.padded {
                 a.button href=(of(links::CHANNELS)) { "Its channels" }
                 a.button href=(of(links::DELIVERIES)) { "Its deliveries" }
                 a.button href=(of(links::RULES)) { "Its rules" }
-                @if caller.admin { a.button href=(of(links::KEYS)) { "Its keys" } }
+                @if who.may(Right::Administer) { a.button href=(of(links::KEYS)) { "Its keys" } }
                 a.button href=(of(links::AUDIT)) { "Its audit log" }
             }
         }
@@ -183,12 +176,10 @@ pub async fn tenant(
     Ok(layout::page(&visitor, links::TENANTS, &id, body))
 }
 
-pub async fn keys(State(console): Shared, Extension(visitor): SignedIn, query: RawQuery) -> Result<Rendered> {
-    visitor.caller.may_administer()?;
-    let (tenant, after) = place(query);
-    let scope = visitor.caller.scope(tenant.as_deref())?.into();
-    let mut found = admin::keys_page(&console.engine, scope, after.as_deref(), PER_PAGE + 1).await?;
-    let next = turn(&mut found, links::KEYS, tenant.as_deref(), |key| &key.id);
+pub async fn keys(visitor: Visitor) -> Result<Rendered> {
+    let (who, after) = place(&visitor).await?;
+    let mut found = keys::list(&who, &visitor.instance, after.as_deref(), PER_PAGE + 1).await?;
+    let next = turn(&mut found, |key| &key.id);
     let rows = found.iter().map(|key| html! {
         td.lead { code { (key.id) } }
         td.grow.below { span.name { (key.name.as_deref().unwrap_or_default()) } }
@@ -203,6 +194,30 @@ pub async fn keys(State(console): Shared, Extension(visitor): SignedIn, query: R
         makes: Some("key"),
         columns: &["Key", "Name", "Tenant", "Rights", "Expires", "Action"],
         advice: "A key opens the API and this console, for one tenant or for all.",
+        rows: rows.collect(),
+        next,
+    };
+    Ok(table.page(&visitor))
+}
+
+pub async fn audit(visitor: Visitor) -> Result<Rendered> {
+    let (who, after) = place(&visitor).await?;
+    let mut found =
+        audit::list(&who, &visitor.instance, after.as_deref(), PER_PAGE + 1).await.map_err(Problem::in_query)?;
+    let next = turn(&mut found, |entry| &entry.id);
+    let rows = found.iter().map(|entry| html! {
+        td.lead { span.name { (entry.action) } }
+        td { span.name { @if let Some(tenant) = entry.tenant.as_ref().filter(|tenant| **tenant != entry.subject) { span.quiet { (tenant) "/" } wbr; } (entry.subject) } }
+        td.grow.below { span.error { (entry.detail.as_deref().unwrap_or_default()) } }
+        td data-before="by" { span.name { (entry.by) @if !entry.by.ends_with(&format!(" in the {}", entry.front)) { span.quiet { " via " (entry.front) } } } }
+        td.number.quiet.corner { (relative(entry.at, visitor.now)) }
+    });
+    let table = Table {
+        section: links::AUDIT,
+        title: "Audit log",
+        makes: None,
+        columns: &["Action", "Of", "Detail", "By", "When"],
+        advice: "Who changed, revealed, replayed, discarded or erased what is kept here for 400 days.",
         rows: rows.collect(),
         next,
     };

@@ -1,47 +1,53 @@
-//! Signing in and out, and the session's cookie.
+//! Signing in and out.
 
 use axum::{
-    Extension,
     extract::{RawQuery, State},
     http::{HeaderMap, Method, StatusCode, header},
     response::{AppendHeaders, IntoResponse, Redirect, Response},
 };
 use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
-use doorstep_core::admin::{self, SESSION_LENGTH};
+use doorstep_core::admin::keys::{self, SESSION_LENGTH};
 use maud::html;
 
 use super::{
-    Console, Local, Shared,
     forms::Form,
+    hosting::{Console, Shared},
     layout, links,
-    notice::{self, Notice},
-    visitor::{self, Fields, SignedIn},
+    session::{self, PLACE, set_cookie},
 };
-use crate::{input::Body, problem::Result};
+use crate::{
+    html::{Fields, Notice, notice, with_query},
+    input::Body,
+    problem::Result,
+};
 
-pub fn cookie_name(console: &Console) -> String {
-    console.local().map_or_else(|| "__Host-doorstep".into(), Local::cookie_name)
+/// The guard has checked it.
+fn host(headers: &HeaderMap) -> &str {
+    headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default()
 }
 
-/// A link from the terminal does not know where its user was, so a cookie does.
-fn place_cookie_name(console: &Console) -> String {
-    format!("{}-place", cookie_name(console))
+fn begin(console: &Console, headers: &HeaderMap, session: &str, next: &str) -> Response {
+    let keep = |value| set_cookie(console, "", value, SESSION_LENGTH.as_secs());
+    if console.local().is_none() {
+        return ([keep(session)], Redirect::to(next)).into_response();
+    }
+    let (cookie, password) = session::split(session);
+    let to = format!("//doorstep:{password}@{}{}", host(headers), with_query(links::ENTER, &[("next", next)]));
+    (AppendHeaders([keep(cookie), set_cookie(console, PLACE, "", 0)]), Redirect::to(&to)).into_response()
 }
 
-fn set_cookie(console: &Console, name: &str, value: &str, seconds: u64) -> [(header::HeaderName, String); 1] {
-    // The path keeps a local cookie out of ordinary requests to other servers on this host.
-    let scope = if console.local().is_some() { "Path=/console" } else { "Path=/; Secure" };
-    [(header::SET_COOKIE, format!("{name}={value}; {scope}; HttpOnly; SameSite=Lax; Max-Age={seconds}"))]
-}
-
-fn enter(console: &Console, session: &str, to: &str) -> Response {
-    let cookie = set_cookie(console, &cookie_name(console), session, SESSION_LENGTH.as_secs());
-    let used_place = console.local().map(|_| AppendHeaders(set_cookie(console, &place_cookie_name(console), "", 0)));
-    (cookie, used_place, Redirect::to(to)).into_response()
-}
-
-pub fn leave(console: &Console) -> Response {
-    (set_cookie(console, &cookie_name(console), "", 0), Redirect::to(links::SIGN_IN)).into_response()
+/// A browser answers this challenge with the password in the URL, and from then on sends that with every page of the
+/// console. No other page challenges, so nobody is asked to type one.
+pub async fn enter(State(console): Shared, headers: HeaderMap, RawQuery(query): RawQuery) -> Result<Response> {
+    let fields = Fields::parse(query.unwrap_or_default());
+    let next = links::within_console(fields.get("next"));
+    if session::recognise(&console, &headers).await?.is_some() {
+        // A URL without its host would inherit the password.
+        return Ok(Redirect::to(&format!("//{}{next}", host(&headers))).into_response());
+    }
+    let began = console.local().and(session::cookie(&console, &headers, ""));
+    Ok((began.map(|_| [(header::WWW_AUTHENTICATE, "Basic realm=\"Doorstep\"")]), form(&console, next, None))
+        .into_response())
 }
 
 pub async fn by_link(
@@ -49,39 +55,40 @@ pub async fn by_link(
     method: Method,
     headers: HeaderMap,
     RawQuery(query): RawQuery,
-) -> Response {
-    let fields = Fields::parse(query.unwrap_or_default().as_bytes());
+) -> Result<Response> {
+    let fields = Fields::parse(query.unwrap_or_default());
     // A HEAD is something looking the link over, and must not spend it.
     let (Some(local), Some(token), Method::GET) = (console.local(), fields.get("token"), method) else {
         let refusal = fields.get("refused").map(|_| "That key is unknown or revoked.");
         let status = if refusal.is_some() { StatusCode::UNAUTHORIZED } else { StatusCode::OK };
-        return (status, form(&console, links::within_console(fields.get("next")), refusal)).into_response();
+        return Ok((status, form(&console, links::within_console(fields.get("next")), refusal)).into_response());
     };
-    let place =
-        visitor::cookie(&headers, &place_cookie_name(&console)).and_then(|place| URL_SAFE_NO_PAD.decode(place).ok());
+    let place = session::cookie(&console, &headers, PLACE).and_then(|place| URL_SAFE_NO_PAD.decode(place).ok());
     let next = links::within_console(place.as_deref().and_then(|place| str::from_utf8(place).ok()));
-    match local.redeem(&console.engine, token) {
-        Some(session) => enter(&console, &session, next),
+    Ok(match local.redeem(&console.instance, token) {
+        Some(session) => begin(&console, &headers, &session, next),
+        // A refusal would make the browser forget its password.
+        None if session::recognise(&console, &headers).await?.is_some() => Redirect::to(next).into_response(),
         None => form(&console, next, Some("That link has been used. The terminal shows a newer one.")),
-    }
+    })
 }
 
-pub async fn by_key(State(console): Shared, body: Body) -> Result<Response> {
+pub async fn by_key(State(console): Shared, headers: HeaderMap, body: Body) -> Result<Response> {
     let fields = Fields::parse(&body.0);
     let next = links::within_console(fields.get("next"));
-    Ok(match admin::open_session(&console.engine, fields.get("key").unwrap_or_default().trim()).await? {
-        Some(session) => enter(&console, &session, next),
-        None => Redirect::to(&links::with(links::SIGN_IN, [("refused", "key"), ("next", next)])).into_response(),
+    Ok(match keys::open_session(&console.instance, fields.get("key").unwrap_or_default().trim()).await? {
+        Some(session) => begin(&console, &headers, &session, next),
+        None => Redirect::to(&with_query(links::SIGN_IN, &[("refused", "key"), ("next", next)])).into_response(),
     })
 }
 
 /// It asks for no token, so that a tab from an earlier session can end this one. The guard keeps other sites out.
-pub async fn sign_out(State(console): Shared, Extension(visitor): SignedIn) -> Result<Response> {
-    if let Some(local) = console.local() {
-        local.end(&visitor.session);
+pub async fn sign_out(State(console): Shared, headers: HeaderMap) -> Result<Response> {
+    if let Some((_, session)) = session::recognise(&console, &headers).await? {
+        console.local().inspect(|local| local.end(&session));
+        keys::end_session(&console.instance, &session).await?;
     }
-    admin::end_session(&console.engine, &visitor.session).await?;
-    Ok(leave(&console))
+    Ok(([set_cookie(&console, "", "", 0)], Redirect::to(links::SIGN_IN)).into_response())
 }
 
 pub fn form(console: &Console, next: &str, refusal: Option<&str>) -> Response {
@@ -99,7 +106,6 @@ pub fn form(console: &Console, next: &str, refusal: Option<&str>) -> Response {
         }))
         p.quiet { code { "doorstep keys create" } " makes one." }
     };
-    let place =
-        console.local().map(|_| set_cookie(console, &place_cookie_name(console), &URL_SAFE_NO_PAD.encode(next), 600));
+    let place = console.local().map(|_| [set_cookie(console, PLACE, &URL_SAFE_NO_PAD.encode(next), 600)]);
     (StatusCode::UNAUTHORIZED, place, layout::bare("Sign in", body)).into_response()
 }

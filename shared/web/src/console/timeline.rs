@@ -1,16 +1,10 @@
 //! A delivery's life in order: its arrival, each attempt and replay, and what comes next.
 
-use doorstep_core::{
-    admin::Shown,
-    delivery::{Attempt, Status},
-    time::Time,
-};
+use doorstep_core::{admin::deliveries::Shown, domain::record::Attempt, domain::status::Status, domain::time::Time};
 use maud::{Markup, html};
 
-use super::{
-    request,
-    widgets::{moment, number},
-};
+use super::request;
+use crate::html::{moment, number};
 
 fn entry(tone: &str, title: Markup, at: Option<Time>, now: Time, more: Markup) -> Markup {
     html! { li.(tone) { p { (title) } @if let Some(at) = at { p.when { (moment(at, now)) } } (more) } }

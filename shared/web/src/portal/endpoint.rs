@@ -1,110 +1,94 @@
 //! The list of endpoints, and one endpoint with its events.
 
-use axum::{Extension, extract::State};
 use doorstep_core::{
-    admin::{self, Filter, View},
-    channel::Channel,
+    admin::{
+        Right, channels, deliveries,
+        endpoints::{self, Endpoint, Urls},
+        event_types,
+    },
     domain::labels,
-    gate::{ChannelState, Health},
+    flow::gate::ChannelState,
+    store::{
+        filter::Filter,
+        listing::{Direction, View},
+    },
 };
 use maud::{Markup, html};
 
-use super::{
-    events,
-    frame::{self, Rendered},
-    guest::{Admitted, Guest},
-    words,
-};
+use super::{events, frame, words};
 use crate::{
-    api::Shared,
-    console::{health, widgets},
+    html::{Rendered, Visitor, empty, health, moment},
     input::Segments,
     problem::{Problem, Result},
 };
 
 const PER_PAGE: usize = 25;
 
-pub async fn list(State(engine): Shared, Extension(guest): Admitted) -> Result<Rendered> {
-    let endpoints = admin::endpoints(&engine, &guest.tenant).await?;
-    let endpoints =
-        Vec::from_iter(endpoints.into_iter().map(|(channel, health)| (guest.sees(&engine, channel), health)));
+pub async fn list(guest: Visitor) -> Result<Rendered> {
+    let endpoints = endpoints::list(&guest.who, &guest.instance, Urls::Whole).await?;
     let body = html! {
         div.heading {
             h1 { "Endpoints" }
-            @if guest.may_write() { a.button.primary href={ (guest.home) "/new" } { "Add endpoint" } }
+            @if guest.who.may(Right::ChangeEndpoints) { a.button.primary href={ (frame::home(&guest)) "/new" } { "Add endpoint" } }
         }
         section.card {
             @if endpoints.is_empty() {
-                (widgets::empty("No endpoints yet", html! { "An endpoint is a URL of yours that we send events to." }))
+                (empty("No endpoints yet", html! { "An endpoint is a URL of yours that we send events to." }))
             } @else {
                 table.rows aria-label="Endpoints" {
                     thead { tr { th { "Endpoint" } th { "State" } th { "Event types" } } }
-                    tbody { @for (channel, health) in &endpoints { tr {
+                    tbody { @for endpoint in &endpoints { tr {
                         td.lead.grow {
-                            a.row.prose href=(guest.endpoint_url(&channel.id)) { (words::url(channel)) }
-                            @if let Some(name) = &channel.name { p.quiet.prose { (name) } }
+                            a.row.prose href=(frame::endpoint_url(&guest, &endpoint.id)) { (words::url(endpoint)) }
+                            @if let Some(name) = &endpoint.name { p.quiet.prose { (name) } }
                         }
-                        td { (words::endpoint_state(channel, health)) }
-                        td { span.name.quiet { (words::event_types(channel)) } }
+                        td { (words::endpoint_state(endpoint)) }
+                        td { span.name.quiet { (words::event_types(endpoint)) } }
                     } } }
                 }
             }
         }
     };
-    Ok(frame::page(&engine, Some(&guest), "Endpoints", body))
+    Ok(frame::page(&guest, "Endpoints", body))
 }
 
-pub async fn page(
-    State(engine): Shared,
-    Extension(guest): Admitted,
-    Segments((_, id)): Segments<(String, String)>,
-) -> Result<Rendered> {
-    let (channel, state) = guest.endpoint(&engine, &id).await?;
-    let (here, failed) = (guest.endpoint_url(&channel.id), guest.query.get("show") == Some("failed"));
-    let stats = admin::channel_stats(&engine, guest.scope(), &channel.key()).await?;
-    let own = Filter { channel: Some(channel.id.clone()), ..Filter::default() };
-    let listing = admin::list(
-        &engine,
-        guest.scope(),
-        if failed { View::DeadLetters } else { View::Deliveries },
-        &own,
-        guest.query.get("cursor"),
-    );
-    let listed = listing.await.map_err(Problem::in_query)?.page(PER_PAGE).await?;
-    let mut offered = admin::event_types(&engine).await?;
-    let taken = |name: &str| {
-        channel
-            .event_types
-            .as_ref()
-            .is_none_or(|patterns| patterns.iter().any(|pattern| labels::is_like(pattern, Some(name))))
-    };
-    offered.retain(|entry| !entry.archived && taken(&entry.name));
+pub async fn page(guest: Visitor, Segments((_, id)): Segments<(String, String)>) -> Result<Rendered> {
+    let Visitor { who, instance, query, .. } = &guest;
+    let (endpoint, writes) = (endpoints::get(who, instance, &id, Urls::Whole).await?, who.may(Right::ChangeEndpoints));
+    let (here, failed) = (frame::endpoint_url(&guest, &endpoint.id), query.get("show") == Some("failed"));
+    let stats = channels::stats(who, instance, &id).await?;
+    let own = Filter { channel: Some(endpoint.id.clone()), ..Filter::default() };
+    let view = if failed { View::DeadLetters } else { View::Deliveries };
+    let listing = deliveries::list(who, instance, view, &own, Direction::NewestFirst, query.get("cursor")).await;
+    let listed = listing.map_err(Problem::in_query)?.page(PER_PAGE).await?;
+    let (mut offered, patterns) = (event_types::list(who, instance).await?, endpoint.event_types.as_ref());
+    offered.retain(|entry| patterns.is_none_or(|all| all.iter().any(|one| labels::is_like(one, Some(&entry.name)))));
     let act = |action: &str, class: &str, fields: Markup| {
-        guest.form(&here, class, html! { input type="hidden" name="action" value=(action); (fields) })
+        frame::form(&guest, &here, class, html! { input type="hidden" name="action" value=(action); (fields) })
     };
     let body = html! {
         div.heading {
-            h1 { span.name { (words::url(&channel)) } " " (words::endpoint_state(&channel, &state)) }
-            @if guest.may_write() { a.button href={ (here) "/edit" } { "Edit" } }
+            h1 { span.name { (words::url(&endpoint)) } " " (words::endpoint_state(&endpoint)) }
+            @if writes { a.button href={ (here) "/edit" } { "Edit" } }
         }
-        (trouble(&guest, &channel, &state, act("resume", "", html! { button.primary { "Resume" } })))
+        (trouble(&guest, &endpoint, act("resume", "", html! { button.primary { "Resume" } })))
         div.columns {
             section.card {
                 header { h2 { "Details" } }
                 dl.facts {
-                    @if let Some(name) = &channel.name { dt { "Description" } dd { (name) } }
-                    dt { "Event types" } dd { (words::event_types(&channel)) }
-                    @for old in channel.old_secrets(guest.now) { dt { "An old secret signs until" } dd { (widgets::moment(old.until, guest.now)) } }
+                    @if let Some(name) = &endpoint.name { dt { "Description" } dd { (name) } }
+                    dt { "Event types" } dd { (words::event_types(&endpoint)) }
+                    @for until in &endpoint.old_secrets_until { dt { "Previous secret valid until" } dd { (moment(*until, guest.now)) } }
                 }
-                @if guest.may_write() && !channel.names_secrets {
+                @if writes && !endpoint.managed {
                     div.actions.padded {
                         (act("secret", "", html! { button { "Show signing secret" } }))
                         (act("rotate", "", html! { button { "Rotate secret" } }))
                     }
                 }
-                p.footnote { "Verify each request's " code { "webhook-signature" } " with the secret, as any Standard Webhooks library does. After a rotation, the old secret also signs for 24 hours." }
+                p.footnote { "Verify each request's " code { "webhook-signature" } " with the secret, as any Standard Webhooks library does. After a rotation, the previous secret stays valid for 24 hours." }
             }
-            @if guest.may_write() {
+            @if writes {
                 section.card {
                     header { h2 { "Test and recover" } }
                     (act("test", "stack padded", html! {
@@ -113,7 +97,7 @@ pub async fn page(
                     }))
                     (act("recover", "stack padded", html! {
                         label { "Failed since" input name="since" value="24h" required; }
-                        p.hint { "A length of time such as 2h or 7d, or a date in UTC such as " span.whole { "2026-03-01." } }
+                        p.hint { "A length of time such as 2h or 7d, or a date in UTC such as " span.whole { "2026-03-01." } " Events that are still being retried go out now too." }
                         div.actions { button { "Replay failed events" } }
                     }))
                 }
@@ -134,30 +118,31 @@ pub async fn page(
             nav.pager aria-label="Pages" { a.button rel="next" href={ (here) "?show=" (if failed { "failed" } else { "all" }) "&cursor=" (cursor) "#events" } { "Older" } }
         }
     };
-    Ok(frame::page(&engine, Some(&guest), "Endpoint", body))
+    Ok(frame::page(&guest, "Endpoint", body))
 }
 
-fn trouble(guest: &Guest, channel: &Channel, health: &Health, resume: Markup) -> Markup {
+fn trouble(guest: &Visitor, Endpoint { health, disabled, .. }: &Endpoint, resume: Markup) -> Markup {
     let (advice, resumable) = match health.state {
+        _ if health.paused_by_operator => ("We have paused this endpoint. Its events wait until we resume it.", false),
         ChannelState::Paused => ("This endpoint is paused. Its events wait, and are sent once you resume it.", true),
-        _ if channel.disabled => ("This endpoint is disabled, and gets no new events.", true),
+        _ if *disabled => ("This endpoint is disabled, and gets no new events.", true),
         ChannelState::Open => (
-            "This endpoint keeps failing, so its events wait while we try it now and then. Resume it once it is mended.",
+            "This endpoint keeps failing, so its events wait while we try it now and then. Fix it, then resume it.",
             true,
         ),
         ChannelState::Throttled => {
             ("This endpoint has asked us to slow down, so its events are sent at its pace.", false)
         }
         _ if health.failing_since.is_some() => {
-            ("Requests to this endpoint keep failing. Once it is mended, replay the failed events.", false)
+            ("Requests to this endpoint keep failing. Fix it, then replay the failed events.", false)
         }
         _ => return html! {},
     };
     html! {
         div.notice.warn #state {
             p { (advice) }
-            @if let Some(since) = health.since.or(health.failing_since) { p { "Since " (widgets::moment(since, guest.now)) } }
-            @if resumable && guest.may_write() { (resume) }
+            @if let Some(since) = health.since.or(health.failing_since) { p { "Since " (moment(since, guest.now)) } }
+            @if resumable && guest.who.may(Right::ChangeEndpoints) { (resume) }
         }
     }
 }

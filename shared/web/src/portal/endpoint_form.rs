@@ -1,72 +1,62 @@
 //! Adding an endpoint, and changing one.
 
-use axum::{Extension, extract::State};
 use doorstep_core::{
-    Engine, Error, admin,
-    channel::{Channel, Grace},
-    text::one_line,
+    Error,
+    admin::{
+        Right,
+        endpoints::{self, Endpoint, Urls},
+        event_types,
+    },
+    domain::text::one_line,
 };
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
-use super::{
-    frame::{self, Rendered},
-    guest::{Admitted, Guest},
-    words,
-};
+use super::{frame, words};
 use crate::{
-    api::Shared,
-    console::{
-        notice::{Draft, Notice, Outcome},
-        widgets::plural,
-    },
-    editing,
+    html::{Draft, Notice, Outcome, Rendered, Visitor},
     input::Segments,
     problem::Result,
-    svix,
 };
 
-const FIELDS: [&str; 4] = ["url", "description", "event_types", "other_types"];
+const FIELDS: [&str; 5] = ["url", "description", "event_types", "other_types", "drop"];
+const MOVED: &str =
+    "this endpoint's headers and credentials were given for its present address, so remove them to move it";
 
-pub async fn new(State(engine): Shared, Extension(guest): Admitted) -> Result<Rendered> {
-    let form = form(&engine, &guest, None, &format!("{}/new", guest.home)).await?;
-    Ok(frame::page(&engine, Some(&guest), "Add an endpoint", form))
+pub async fn new(guest: Visitor) -> Result<Rendered> {
+    let form = form(&guest, None, &(frame::home(&guest) + "/new")).await?;
+    Ok(frame::page(&guest, "Add an endpoint", form))
 }
 
-pub async fn edit(
-    State(engine): Shared,
-    Extension(guest): Admitted,
-    Segments((_, id)): Segments<(String, String)>,
-) -> Result<Rendered> {
-    let (channel, _) = guest.endpoint(&engine, &id).await?;
-    let here = guest.endpoint_url(&channel.id);
+pub async fn edit(guest: Visitor, Segments((_, id)): Segments<(String, String)>) -> Result<Rendered> {
+    let endpoint = endpoints::get(&guest.who, &guest.instance, &id, Urls::Whole).await?;
+    let here = frame::endpoint_url(&guest, &endpoint.id);
     let body = html! {
-        (form(&engine, &guest, Some(&channel), &format!("{here}/edit")).await?)
-        (guest.form(&here, "card dialog stack", html! {
+        (form(&guest, Some(&endpoint), &format!("{here}/edit")).await?)
+        (frame::form(&guest, &here, "card dialog stack", html! {
             input type="hidden" name="action" value="delete";
             label.choice { input type="checkbox" name="sure" required; span { "I want this endpoint deleted, and no more events sent to it" } }
             div.actions { button.danger { "Delete endpoint" } }
         }))
     };
-    Ok(frame::page(&engine, Some(&guest), "Edit the endpoint", body))
+    Ok(frame::page(&guest, "Edit the endpoint", body))
 }
 
-fn as_typed(channel: &Channel, offered: &[&str]) -> Draft {
-    let patterns = channel.event_types.iter().flatten().filter(|pattern| *pattern != "*");
+fn as_typed(endpoint: &Endpoint, offered: &[&str]) -> Draft {
+    let patterns = endpoint.event_types.iter().flatten().filter(|pattern| *pattern != "*");
     let (ticked, others): (Vec<_>, Vec<_>) = patterns.cloned().partition(|pattern| offered.contains(&pattern.as_str()));
     let texts = [
-        ("url", words::url(channel).into()),
-        ("description", channel.name.clone().unwrap_or_default()),
+        ("url", words::url(endpoint).into()),
+        ("description", endpoint.name.clone().unwrap_or_default()),
         ("other_types", others.join(", ")),
     ];
     let typed = texts.into_iter().chain(ticked.into_iter().map(|name| ("event_types", name)));
     Draft { typed: typed.map(|(field, text)| (field.into(), text)).collect(), fault: None }
 }
 
-async fn form(engine: &Engine, guest: &Guest, old: Option<&Channel>, action: &str) -> Result<Markup> {
-    guest.require_write()?;
-    let mut catalog = admin::event_types(engine).await?;
-    catalog.retain(|entry| !entry.archived);
+async fn form(guest: &Visitor, old: Option<&Endpoint>, action: &str) -> Result<Markup> {
+    guest.who.require(Right::ChangeEndpoints)?;
+    let mut catalog = event_types::list(&guest.who, &guest.instance).await?;
     catalog.sort_by(|a, b| a.group.cmp(&b.group));
     let offered = Vec::from_iter(catalog.iter().map(|entry| entry.name.as_str()));
     let refused = guest.notice.as_ref().and_then(|notice| notice.draft.clone());
@@ -85,6 +75,16 @@ async fn form(engine: &Engine, guest: &Guest, old: Option<&Channel>, action: &st
     let fields = html! {
         h1 { @if old.is_some() { "Edit the endpoint" } @else { "Add an endpoint" } }
         (text("url", "URL", "https://example.com/webhooks"))
+        @if let Some(old) = old.filter(|old| !old.credentials.is_empty()) {
+            div.field {
+                label.choice {
+                    input type="checkbox" name="drop" checked[draft.all("drop").next().is_some()] aria-describedby=[draft.error_id("drop")];
+                    span { "Remove its headers and credentials" }
+                    span.hint { "They are not sent to another address. It has: " (old.credentials.join(", ")) }
+                }
+                (draft.error_at("drop"))
+            }
+        }
         (text("description", "Description", "Optional"))
         @if old.is_none_or(|old| old.event_types.is_some()) {
             fieldset {
@@ -105,91 +105,60 @@ async fn form(engine: &Engine, guest: &Guest, old: Option<&Channel>, action: &st
         }
         div.actions {
             button.primary { @if old.is_some() { "Save" } @else { "Add endpoint" } }
-            a.button href=(old.map_or(guest.home.clone(), |old| guest.endpoint_url(&old.id))) { "Go back" }
+            a.button href=(old.map_or(frame::home(guest), |old| frame::endpoint_url(guest, &old.id))) { "Go back" }
         }
     };
-    Ok(guest.form(action, "card dialog stack", fields))
+    Ok(frame::form(guest, action, "card dialog stack", fields))
 }
 
-/// Sets what the form holds, and nothing else.
-fn filled(guest: &Guest, mut channel: Value, old: Option<&Channel>) -> Result<Channel, Error> {
+/// A merge patch of what the form holds.
+fn patch(guest: &Visitor, old: Option<&Endpoint>) -> Value {
     let text = |name| guest.posted.get(name).map(str::trim).filter(|text| !text.is_empty());
-    (channel["config"]["url"], channel["name"]) =
-        (text("url").unwrap_or_default().into(), json!(text("description").map(|name| one_line(name, 256))));
+    let name = text("description").map(|name| one_line(name, 256));
+    let mut patch = json!({"config": {"url": text("url").unwrap_or_default()}, "name": name});
     if old.is_none_or(|old| old.event_types.is_some()) {
-        let others = text("other_types")
-            .into_iter()
-            .flat_map(|list| list.split(','))
-            .map(str::trim)
-            .filter(|name| !name.is_empty());
+        let others = text("other_types").unwrap_or_default().split(',').map(str::trim).filter(|name| !name.is_empty());
         let chosen = Vec::from_iter(guest.posted.all("event_types").chain(others));
-        channel["event_types"] = if chosen.is_empty() { json!(["*"]) } else { json!(chosen) };
+        patch["event_types"] = if chosen.is_empty() { json!(["*"]) } else { json!(chosen) };
     }
-    let new = Channel::parse(&channel)?;
-    editing::check_webhook(&guest.caller, old, &new)
-        .map_err(|_| Error::Conflict("this endpoint cannot be set up here; ask us to change it".into()))?;
-    Ok(new)
+    for key in old.filter(|_| text("drop").is_some()).iter().flat_map(|old| &old.credentials) {
+        patch["config"][key] = Value::Null;
+    }
+    patch
 }
 
-fn refusal(guest: &Guest, error: Error) -> Result<Notice> {
-    let (Error::Invalid(why) | Error::Conflict(why)) = error else { return Err(error.into()) };
-    let typed = FIELDS
-        .iter()
-        .flat_map(|&field| guest.posted.all(field).map(move |text| (field.into(), one_line(text, 4096))))
-        .collect();
-    let fault = why.split_once(": ").and_then(|(key, cause)| match key {
-        "config.url" => Some(("url".into(), words::of_a_request(cause))),
-        _ if key.starts_with("event_types") => Some(("other_types".into(), cause.into())),
-        _ => None,
-    });
-    let notice = if fault.is_some() { Notice::default() } else { Notice::refusal(&words::of_a_request(&why)) };
+fn refusal(guest: &Visitor, old: Option<&Endpoint>, error: Error) -> Result<Notice> {
+    let is_credential =
+        |key: &str| old.is_some_and(|old| old.credentials.iter().any(|own| key.split('.').nth(1) == Some(own)));
+    let fault = match &error {
+        Error::Invalid(fault) if fault.key == "config.url" => Some(("url".into(), fault.cause.clone())),
+        Error::Invalid(fault) if fault.key.starts_with("event_types") => {
+            Some(("other_types".into(), fault.cause.clone()))
+        }
+        Error::Invalid(fault) if is_credential(&fault.key) => Some(("drop".into(), MOVED.into())),
+        Error::Invalid(_) | Error::Conflict(_) | Error::Forbidden(_) => None,
+        _ => return Err(error.into()),
+    };
+    let typed = guest.posted.0.iter().filter(|(field, _)| FIELDS.contains(&field.as_str()));
+    let typed = typed.map(|(field, text)| (field.clone(), one_line(text, 4096))).collect();
+    let notice = if fault.is_some() { Notice::default() } else { Notice::refusal(&error.to_string()) };
     Ok(Notice { draft: Some(Draft { typed, fault }), ..notice })
 }
 
-pub async fn create(State(engine): Shared, Extension(guest): Admitted) -> Result<Outcome> {
-    match add(&engine, &guest).await {
-        Ok(Channel { id, secret, .. }) => {
-            let notice = Notice::done("The endpoint is added. This is its signing secret:");
-            Ok(Notice { shown_once: secret.map(|secret| secret.expose().into()), ..notice }.on(guest.endpoint_url(&id)))
-        }
-        Err(error) => Ok(refusal(&guest, error)?.on(format!("{}/new", guest.home))),
-    }
+pub async fn create(guest: Visitor) -> Result<Outcome> {
+    Ok(match endpoints::create(&guest.who, &guest.instance, &[patch(&guest, None)]).await {
+        Ok((made, secret)) => Notice::done("The endpoint is added. This is its signing secret:")
+            .showing(secret.expose())
+            .on(frame::endpoint_url(&guest, &made.id)),
+        Err(error) => refusal(&guest, None, error)?.on(frame::home(&guest) + "/new"),
+    })
 }
 
-async fn add(engine: &Engine, guest: &Guest) -> Result<Channel, Error> {
-    let tenant = admin::tenant_settings(engine, guest.scope(), &guest.tenant).await?;
-    let most = tenant.max_endpoints.unwrap_or(engine.settings.portal.max_endpoints) as usize;
-    let has_room = async |own: usize| Ok::<_, Error>(admin::endpoints(engine, &guest.tenant).await?.len() < most + own);
-    let full = || {
-        Error::Conflict(format!("you can have at most {}, so delete one first", plural(most, "endpoint", "endpoints")))
-    };
-    let id = engine.mint_sorted_id(svix::ENDPOINT_PREFIX);
-    let blank = if tenant.svix {
-        svix::blank_endpoint(&tenant.id, &id)
-    } else {
-        json!({"id": id, "tenant": tenant.id, "tracking": "full"})
-    };
-    let channel = filled(guest, blank, None)?;
-    let key = channel.key();
-    has_room(0).await?.then_some(()).ok_or_else(full)?;
-    admin::create_channel(engine, guest.scope(), channel).await?;
-    // Two may have been added at once.
-    if !has_room(1).await? {
-        return admin::delete_channel(engine, guest.scope(), &key, false).await.and(Err(full()));
-    }
-    admin::channel_with_secrets(engine, guest.scope(), &key).await
-}
-
-pub async fn save(
-    State(engine): Shared,
-    Extension(guest): Admitted,
-    Segments((_, id)): Segments<(String, String)>,
-) -> Result<Outcome> {
-    let key = guest.endpoint(&engine, &id).await?.0.key();
-    let (here, want) =
-        (guest.endpoint_url(&key.channel), |old: &Channel| filled(&guest, json!(old.as_written()), Some(old)));
-    Ok(match admin::update_channel(&engine, guest.scope(), &key, Grace::default(), want).await {
+pub async fn save(guest: Visitor, Segments((_, id)): Segments<(String, String)>) -> Result<Outcome> {
+    let old = endpoints::get(&guest.who, &guest.instance, &id, Urls::Masked).await?;
+    let here = frame::endpoint_url(&guest, &old.id);
+    Ok(match endpoints::change(&guest.who, &guest.instance, &id, &[patch(&guest, Some(&old))]).await {
         Ok(_) => Notice::done("Saved.").on(here),
-        Err(error) => refusal(&guest, error)?.on(here + "/edit"),
+        Err(error) => refusal(&guest, Some(&old), error)?.on(here + "/edit"),
     })
 }

@@ -1,39 +1,33 @@
-//! Events: their list, one with its attempts, replaying it, and the catalog of their types.
+//! Events: their list, one with its attempts, sending it again, and the catalog of their types.
 
-use axum::{Extension, extract::State};
 use doorstep_core::{
-    Engine, Error,
-    admin::{self, Attempts, Chosen, Intent},
-    channel::{Channel, Tracking},
-    delivery::{Status, Summary},
-    time::Time,
+    Error,
+    admin::{
+        actions::{self, Chosen},
+        deliveries::{self, Attempts},
+        endpoints::{self, Urls},
+        event_types,
+    },
+    domain::time::Time,
+    store::delivery::Summary,
 };
 use maud::{Markup, html};
 use serde_json::json;
 
-use super::{
-    frame::{self, Rendered},
-    guest::{Admitted, Guest},
-    words,
-};
+use super::{frame, words};
 use crate::{
-    api::Shared,
-    console::{
-        json,
-        notice::{Notice, Outcome},
-        widgets::{self, moment, number, relative},
-    },
+    html::{Notice, Outcome, Rendered, Visitor, empty, json, moment, number, relative, with_query},
     input::Segments,
     problem::{Problem, Result},
 };
 
-fn url(guest: &Guest, event: &Summary) -> String {
-    format!("{}/events/{}", guest.home, event.id)
+fn url(guest: &Visitor, event: &Summary) -> String {
+    format!("{}/events/{}", frame::home(guest), event.id)
 }
 
-pub fn table(guest: &Guest, events: &[Summary]) -> Markup {
+pub fn table(guest: &Visitor, events: &[Summary]) -> Markup {
     html! {
-        @if events.is_empty() { (widgets::empty("No events here", html! { "Each event that we send to this endpoint is listed for some days." })) } @else {
+        @if events.is_empty() { (empty("No events here", html! { "Each event that we send to this endpoint is listed for some days." })) } @else {
             table.rows aria-label="Events" {
                 thead { tr { th { "Event" } th { "State" } th { "Id" } th.number { "When" } } }
                 tbody { @for event in events { tr {
@@ -47,53 +41,46 @@ pub fn table(guest: &Guest, events: &[Summary]) -> Markup {
     }
 }
 
-/// Only what went to one of the tenant's endpoints is found.
-async fn find(engine: &Engine, guest: &Guest, id: &str) -> Result<(Attempts, Channel)> {
+async fn find(guest: &Visitor, id: &str) -> Result<Attempts> {
     let missing = || Problem::not_found("there is no such event, or it is no longer kept");
-    let event = match admin::attempts(engine, guest.scope(), &id.parse().map_err(|_| missing())?).await {
-        Err(Error::NotFound(_)) => return Err(missing()),
-        event => event?,
-    };
-    let (channel, _) = guest.endpoint(engine, &event.summary.channel).await?;
-    Ok((event, channel))
+    match deliveries::attempts(&guest.who, &guest.instance, &id.parse().map_err(|_| missing())?).await {
+        Err(Error::NotFound(_)) => Err(missing()),
+        event => Ok(event?),
+    }
 }
 
-pub async fn page(
-    State(engine): Shared,
-    Extension(guest): Admitted,
-    Segments((_, id)): Segments<(String, String)>,
-) -> Result<Rendered> {
-    let (Attempts { summary, history, .. }, channel) = find(&engine, &guest, &id).await?;
+pub async fn page(guest: Visitor, Segments((_, id)): Segments<(String, String)>) -> Result<Rendered> {
+    let (Visitor { who, instance, .. }, Attempts { summary, history, actions, .. }) =
+        (&guest, find(&guest, &id).await?);
+    let endpoint = endpoints::get(who, instance, &summary.channel, Urls::Whole).await?;
     // Never as it was published: a transformation may take out what the receiver must not see.
-    let payload = match admin::sent_request(&engine, guest.scope(), &summary.id, None).await {
-        Err(Error::NotFound(_)) => admin::export_delivery(&engine, guest.scope(), summary.clone())
-            .await?
-            .and_then(|it| Some(it.activity?.get().to_string())),
+    let payload = match deliveries::sent_request(who, instance, &summary.id, None).await {
+        Err(Error::NotFound(_)) => {
+            deliveries::export(who, instance, summary.clone()).await?.and_then(|it| Some(it.activity?.get().into()))
+        }
         request => Some(request?.body),
     };
-    let replayable = payload.is_some()
-        && (summary.status == Status::Failed
-            || (summary.status == Status::Sent && channel.tracking == Some(Tracking::Full)));
     let title = summary.event_type.as_deref().unwrap_or("Event");
     let body = html! {
         div.heading {
             h1 { span.name { (title) } " " (words::event_state(&summary)) }
-            @if replayable && guest.may_write() {
-                (guest.form(&url(&guest, &summary), "", html! { input type="hidden" name="seen" value=(summary.updated_at); button.primary { "Replay" } }))
+            @if let (Some(action), Some(_)) = (actions.first(), &payload) {
+                (frame::form(&guest, &url(&guest, &summary), "", html! { input type="hidden" name="seen" value=(summary.updated_at); button.primary { (action.row().label) } }))
             }
         }
         div.columns {
             section.card {
                 header { h2 { "Attempts" } }
                 dl.facts {
-                    dt { "Endpoint" } dd { a href=(guest.endpoint_url(&channel.id)) { (words::url(&channel)) } }
+                    dt { "Endpoint" } dd { a href=(frame::endpoint_url(&guest, &endpoint.id)) { (words::url(&endpoint)) } }
                     dt { "Event id" } dd { code { (summary.message_id) } }
                     dt { "Created" } dd { (moment(summary.created_at, guest.now)) }
                 }
                 ol.timeline {
                     @for (attempt, n) in history.iter().zip(1..) {
                         li.(if attempt.error.is_some() { "bad" } else { "good" }) {
-                            p { b { "Attempt " (n) } " · " span.prose { (words::result(attempt)) } span.quiet { " · " (number(attempt.duration_ms)) " ms" } }
+                            @let result = attempt.status_code.map(|code| format!("HTTP {code}")).or(attempt.error.clone());
+                            p { b { "Attempt " (n) } " · " span.prose { (result.unwrap_or_default()) } span.quiet { " · " (number(attempt.duration_ms)) " ms" } }
                             p.when { (moment(attempt.at, guest.now)) @if attempt.replayed_by.is_some() { " · a replay" } }
                             @if let Some(response) = &attempt.response { pre.excerpt title="How the answer began" { (response) } }
                         }
@@ -107,43 +94,35 @@ pub async fn page(
             }
         }
     };
-    Ok(frame::page(&engine, Some(&guest), title, body))
+    Ok(frame::page(&guest, title, body))
 }
 
-pub async fn replay(
-    State(engine): Shared,
-    Extension(guest): Admitted,
-    Segments((_, id)): Segments<(String, String)>,
-) -> Result<Outcome> {
-    let (Attempts { summary, .. }, _) = find(&engine, &guest, &id).await?;
-    let (by, seen) =
-        (guest.caller.name.clone(), guest.posted.get("seen").and_then(|seen| Time::try_from(seen.to_string()).ok()));
-    let intent = if summary.status == Status::Failed { Intent::Replay { by } } else { Intent::SendAgain { by } };
-    let notice =
-        match admin::act(&engine, guest.scope(), &Chosen { id: summary.id.clone(), seen }, &intent, false).await {
-            Err(Error::Conflict(_)) => {
-                Notice::refusal("the event has changed since that page was shown, or can no longer be sent")
-            }
-            done => done.map(|_| Notice::done("The event is on its way. Reload this page to see the attempt."))?,
-        };
+pub async fn resend(guest: Visitor, Segments((_, id)): Segments<(String, String)>) -> Result<Outcome> {
+    let summary = find(&guest, &id).await?.summary;
+    let seen = guest.posted.get("seen").and_then(|seen| Time::try_from(seen.to_string()).ok());
+    let notice = match actions::resend(&guest.who, &guest.instance, &Chosen { id: summary.id.clone(), seen }).await {
+        Err(Error::Conflict(_)) => {
+            Notice::refusal("the event has changed since that page was shown, or cannot be sent now")
+        }
+        done => done.map(|_| Notice::done("The event is on its way. Reload this page to see the attempt."))?,
+    };
     Ok(notice.on(url(&guest, &summary)))
 }
 
-pub async fn catalog(State(engine): Shared, Extension(guest): Admitted) -> Result<Rendered> {
-    let mut catalog = admin::event_types(&engine).await?;
-    catalog.retain(|entry| !entry.archived);
+pub async fn catalog(guest: Visitor) -> Result<Rendered> {
+    let catalog = event_types::list(&guest.who, &guest.instance).await?;
     // A whole catalog's schemas could be more than Lambda returns.
     let chosen = guest.query.get("name");
     let body = html! {
         div.heading { h1 { "Event types" } }
-        @if catalog.is_empty() { section.card { (widgets::empty("None is described yet", html! { "An endpoint can still take all events, or those that you name." })) } }
+        @if catalog.is_empty() { section.card { (empty("None is described yet", html! { "An endpoint can still take all events, or those that you name." })) } }
         @for (n, entry) in catalog.iter().enumerate() {
             section.card id={ "type-" (n) } {
                 header {
                     h2 { code { (entry.name) } }
                     @if entry.deprecated { span.badge.warn { "Deprecated" } }
                     @if chosen != Some(&entry.name) && (entry.example.is_some() || entry.schema.is_some()) {
-                        a.aside href={ "?" (url::form_urlencoded::Serializer::new(String::new()).append_pair("name", &entry.name).finish()) "#type-" (n) } { "Example and schema" }
+                        a.aside href={ (with_query("", &[("name", &entry.name)])) "#type-" (n) } { "Example and schema" }
                     }
                 }
                 @if !entry.description.is_empty() { p.padded.prose { (entry.description) } }
@@ -154,5 +133,5 @@ pub async fn catalog(State(engine): Shared, Extension(guest): Admitted) -> Resul
             }
         }
     };
-    Ok(frame::page(&engine, Some(&guest), "Event types", body))
+    Ok(frame::page(&guest, "Event types", body))
 }

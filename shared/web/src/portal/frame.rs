@@ -1,74 +1,82 @@
 //! The frame around the portal's pages, with the company's name, logo and colour, and who may show it inside a page.
 
+use std::sync::Arc;
+
 use axum::{
     extract::State,
     http::{HeaderValue, header},
-    response::{Html, IntoResponse, Response},
+    response::{IntoResponse, Response},
 };
-use doorstep_core::Engine;
-use maud::{DOCTYPE, Markup, html};
+use doorstep_core::{admin::portal::PORTAL_PATH, flow::Instance};
+use maud::{Markup, html};
 
-use super::guest::Guest;
 use crate::{
-    api::Shared,
-    console::{assets::STYLE, widgets::sentence},
+    html::{self, Rendered, Visitor, assets::STYLE, hidden, sentence},
     input::Segments,
     problem::{Problem, Result},
 };
 
-pub type Rendered = Html<String>;
+/// The link's path, under which every page is.
+pub fn home(guest: &Visitor) -> String {
+    format!("{PORTAL_PATH}/{}", guest.credential)
+}
 
-pub fn page(engine: &Engine, guest: Option<&Guest>, title: &str, body: Markup) -> Rendered {
-    let brand = &engine.settings.portal;
+pub fn endpoint_url(guest: &Visitor, id: &str) -> String {
+    format!("{}/endpoints/{id}", home(guest))
+}
+
+pub fn form(guest: &Visitor, action: &str, class: &str, fields: Markup) -> Markup {
+    html! { form class=(class) method="post" action=(action) autocomplete="off" { (hidden(&[("view", &guest.view)])) (fields) } }
+}
+
+pub fn page(guest: &Visitor, title: &str, body: Markup) -> Rendered {
+    framed(&guest.instance, Some(guest), title, body)
+}
+
+fn framed(instance: &Instance, guest: Option<&Visitor>, title: &str, body: Markup) -> Rendered {
+    let brand = &instance.settings.portal;
     let name = brand.name.as_deref().unwrap_or("Webhooks");
-    let markup = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                meta name="robots" content="noindex";
-                title { (title) " · " (name) }
-                link rel="icon" href="data:,";
-                link rel="stylesheet" href="/portal/assets/portal.css";
-            }
-            body {
-                header.top { div.wide {
-                    span.brand { @if let Some(logo) = &brand.logo { img.logo src=(logo) alt=""; } (name) }
-                    @if let Some(guest) = guest {
-                        nav aria-label="Sections" {
-                            a href=(guest.home) aria-current=[(title != "Event types").then_some("page")] { "Endpoints" }
-                            a href={ (guest.home) "/event-types" } aria-current=[(title == "Event types").then_some("page")] { "Event types" }
-                        }
-                    }
-                } }
-                @if let Some(notice) = guest.and_then(|guest| guest.notice.as_ref()) { div.wide { (notice) } }
-                main.wide { (body) }
-            }
-        }
+    let head = html! {
+        meta name="robots" content="noindex";
+        title { (title) " · " (name) }
+        link rel="icon" href="data:,";
+        link rel="stylesheet" href="/portal/assets/portal.css";
     };
-    Html(markup.into_string())
+    let body = html! {
+        header.top { div.wide {
+            span.brand { @if let Some(logo) = &brand.logo { img.logo src=(logo) alt=""; } (name) }
+            @if let Some(home) = guest.map(home) {
+                nav aria-label="Sections" {
+                    a href=(home) aria-current=[(title != "Event types").then_some("page")] { "Endpoints" }
+                    a href={ (home) "/event-types" } aria-current=[(title == "Event types").then_some("page")] { "Event types" }
+                }
+            }
+        } }
+        @if let Some(notice) = guest.and_then(|guest| guest.notice.as_ref()) { div.wide { (notice) } }
+        main.wide { (body) }
+    };
+    html::document(head, body)
 }
 
 /// Any other response passes through.
-pub fn problem_as_page(engine: &Engine, guest: Option<&Guest>, response: Response) -> Response {
+pub fn problem_as_page(instance: &Instance, guest: Option<&Visitor>, response: Response) -> Response {
     let Some(problem) = response.extensions().get::<Problem>() else { return response };
     let detail = if problem.status >= 500 { "something went wrong on our side. Try again" } else { &problem.detail };
     let body = html! {
         section.card.empty {
             h1 { @if guest.is_none() && problem.status < 500 { "This link no longer works" } @else { (problem.title) } }
             p.prose { (sentence(detail)) }
-            @if let Some(guest) = guest { p { a.button href=(guest.home) { "Go to your endpoints" } } }
+            @if let Some(guest) = guest { p { a.button href=(home(guest)) { "Go to your endpoints" } } }
         }
     };
-    (response.status(), page(engine, guest, problem.title, body)).into_response()
+    (response.status(), framed(instance, guest, problem.title, body)).into_response()
 }
 
-pub async fn asset(State(engine): Shared, Segments(name): Segments<String>) -> Result<Response> {
+pub async fn asset(State(instance): State<Arc<Instance>>, Segments(name): Segments<String>) -> Result<Response> {
     if name != "portal.css" {
         return Err(Problem::not_found("there is no such asset"));
     }
-    let colors = engine.settings.portal.color.map(|rgb| {
+    let colors = instance.settings.portal.color.map(|rgb| {
         // WCAG's relative luminance. From 0.18 on, black has more contrast on it than white.
         let linear = |value: u8| ((f64::from(value) / 255.0 + 0.055) / 1.055).powf(2.4);
         let luminance: f64 =
@@ -87,8 +95,8 @@ pub async fn asset(State(engine): Shared, Segments(name): Segments<String>) -> R
         .into_response())
 }
 
-pub async fn allow_framing(State(engine): Shared, mut response: Response) -> Response {
-    let portal = &engine.settings.portal;
+pub async fn allow_framing(State(instance): State<Arc<Instance>>, mut response: Response) -> Response {
+    let portal = &instance.settings.portal;
     let logo = portal.logo.as_ref().map(|url| url.origin().ascii_serialization()).unwrap_or_default();
     let ancestors = if portal.frame_origins.is_empty() { "'none'".into() } else { portal.frame_origins.join(" ") };
     let policy = format!(

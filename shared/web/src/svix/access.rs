@@ -1,6 +1,6 @@
 //! Portal access, and health.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     Json,
@@ -9,22 +9,24 @@ use axum::{
 };
 use doorstep_core::{
     Fault,
-    admin::{self, PortalTerms},
-    time::Span,
+    admin::{
+        Right,
+        portal::{self, LinkRequest},
+    },
+    domain::time::Span,
+    flow::Instance,
 };
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{
     applications,
-    wire::{self, Path},
+    path::{App, Path},
+    wire,
 };
 use crate::{
-    api::{
-        Shared,
-        bearer::{self, Admin},
-    },
-    input::{Body, Origin},
+    bearer::{self, Keyed},
+    input::{Body, Origin, Segments},
     problem::{Problem, Result},
 };
 
@@ -40,34 +42,36 @@ struct AccessIn {
     session_id: Option<String>,
 }
 
-pub async fn portal(
-    Admin(caller): Admin,
-    State(engine): Shared,
-    path: Path,
-    Origin(origin): Origin,
-    body: Body,
-) -> Result<Json<Value>> {
+pub async fn portal(keyed: Keyed, Segments(path): Segments<Path>, origin: Origin, body: Body) -> Result<Json<Value>> {
+    // A refusal must come before the application is made.
+    keyed.0.require(Right::Administer)?;
     let body = Value::from(body.optional::<Map<_, _>>()?);
     wire::only(&body, &["application", "readOnly", "expiry", "sessionId"])?;
     let AccessIn { application, read_only, expiry, session_id } = Fault::parse(&body)?;
-    let app = applications::find_or_make(&engine, &caller, &path, application).await?;
-    let terms = PortalTerms {
-        expires_in: Some(Span(Duration::from_secs(expiry.unwrap_or(WEEK)))),
-        read_only: read_only == Some(true),
-        user: session_id,
-    };
-    let link = admin::portal_link(&engine, caller.sees(), &app.id, terms, &origin).await?;
+    let app = applications::find_or_make(keyed, path, application).await?;
+    let expires_in = Some(Span(Duration::from_secs(expiry.unwrap_or(WEEK))));
+    let request = LinkRequest { expires_in, read_only: read_only == Some(true), user: session_id };
+    let link = portal::link(&app.who, &app.instance, &app.tenant.id, request, &origin.0).await?;
     Ok(Json(json!({"url": link.url, "token": link.token})))
 }
 
-/// Ends the portal link whose token is the bearer.
-pub async fn logout(State(engine): Shared, headers: HeaderMap) -> Result<StatusCode> {
-    let pass = admin::check_portal_token(&engine, bearer::token(&headers).unwrap_or_default()).await?;
-    let pass = pass.ok_or_else(|| {
-        Problem::new(StatusCode::UNAUTHORIZED, "this takes the token of a portal link that has not ended")
-    })?;
-    admin::end_portal_link(&engine, &pass).await?;
+/// Ends all of an application's portal links.
+pub async fn expire_all(app: App, body: Body) -> Result<StatusCode> {
+    let body = Value::from(body.optional::<Map<_, _>>()?);
+    wire::only(&body, &["expiry"])?;
+    Fault::unless(body["expiry"].is_null() || body["expiry"] == 0, "expiry", "Doorstep offers only 0")?;
+    portal::revoke_all(&app.who, &app.instance, &app.tenant.id).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// Ends the portal link whose token is the bearer.
+pub async fn logout(State(instance): State<Arc<Instance>>, headers: HeaderMap) -> Result<StatusCode> {
+    match portal::end(&instance, bearer::token(&headers).unwrap_or_default()).await? {
+        true => Ok(StatusCode::NO_CONTENT),
+        false => {
+            Err(Problem::new(StatusCode::UNAUTHORIZED, "this takes the token of a portal link that has not ended"))
+        }
+    }
 }
 
 /// It says that the server answers. `/health` says whether messages move.

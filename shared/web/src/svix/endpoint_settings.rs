@@ -2,112 +2,67 @@
 
 use std::time::Duration;
 
-use axum::{Json, extract::State, http::StatusCode};
+use axum::{
+    Json,
+    http::{Method, StatusCode},
+};
 use doorstep_core::{
-    Engine, Fault, admin,
-    channel::{Channel, Grace},
-    limits, loose,
-    time::DAY,
+    Fault,
+    admin::{
+        channels::{self, Rotation},
+        endpoints,
+    },
+    domain::secret::{Grace, Secret},
 };
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{
-    endpoints::{prefixed, rewrite},
-    wire::{self, Path},
-};
-use crate::{
-    api::{
-        Shared,
-        bearer::{Reader, Writer},
-    },
-    caller::Caller,
-    input::Body,
-    problem::Result,
-};
+use super::{endpoints::prefixed, path::App, wire};
+use crate::{input::Body, problem::Result};
 
-/// A header whose name holds one of these is never read back.
-const SENSITIVE: [&str; 8] = ["auth", "token", "key", "secret", "cookie", "password", "credential", "signature"];
-
-pub async fn secret(Writer(caller): Writer, State(engine): Shared, path: Path) -> Result<Json<Value>> {
-    let key = path.endpoint(&engine, &caller).await?.0.key();
-    Ok(Json(json!({"key": admin::reveal_secret(&engine, caller.sees(), &key).await?})))
+pub async fn secret(app: App) -> Result<Json<Value>> {
+    Ok(Json(json!({"key": channels::reveal_secret(&app.who, &app.instance, &app.endpoint().await?.id).await?})))
 }
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct Rotation {
+struct RotationIn {
     key: Option<String>,
     grace_period_seconds: Option<u32>,
 }
 
 /// Older clients expect no body, and take one all the same.
-pub async fn rotate(Writer(caller): Writer, State(engine): Shared, path: Path, body: Body) -> Result<Json<Value>> {
-    let (key, asked): (_, Rotation) = (path.endpoint(&engine, &caller).await?.0.key(), body.optional()?);
-    let span =
-        asked.grace_period_seconds.map_or(admin::ROTATION_OVERLAP, |seconds| Duration::from_secs(seconds.into()));
-    Fault::unless(span <= DAY * limits::GRACE_DAYS, "gracePeriodSeconds", "can be at most 30 days")?;
-    let grace = Grace { span, revoke_older: false };
-    let Some(given) = asked.key.as_deref().map(prefixed) else {
-        return Ok(Json(json!({"key": admin::rotate_secret_with(&engine, caller.sees(), &key, None, grace).await?})));
-    };
-    let replace = |mut old: Value| {
-        old["secret"] = given.as_str().into();
-        Channel::parse(&old)
-    };
-    rewrite(&engine, &caller, &key, grace, replace).await?;
-    Ok(Json(json!({"key": given})))
+pub async fn rotate(app: App, body: Body) -> Result<Json<Value>> {
+    let (id, RotationIn { key, grace_period_seconds }) = (app.endpoint().await?.id, body.optional()?);
+    let span = grace_period_seconds.map_or(Grace::default().span, |seconds| Duration::from_secs(seconds.into()));
+    let to = key.map(|key| Secret::new(prefixed(&key)));
+    let rotation = Rotation { to, scheme: None, grace: Grace { span, revoke_older: false } };
+    Ok(Json(json!({"key": channels::rotate(&app.who, &app.instance, &id, rotation).await?.secret})))
 }
 
-/// A key that may only read gets the names alone.
-pub async fn headers(Reader(caller): Reader, State(engine): Shared, path: Path) -> Result<Json<Value>> {
-    let (channel, _) = path.endpoint(&engine, &caller).await?;
-    let all = channel.config.get("headers").and_then(Value::as_object).into_iter().flatten();
-    let is_hidden = |name: &str| caller.read_only || SENSITIVE.iter().any(|word| name.to_lowercase().contains(word));
-    let (sensitive, open): (Vec<_>, Vec<_>) = all.partition(|(name, _)| is_hidden(name));
-    if !open.is_empty() {
-        admin::note_reveal(&engine, &channel.key(), "its headers, but for the sensitive ones").await?;
-    }
-    let open = Map::from_iter(open.into_iter().map(|(name, value)| (name.clone(), json!(loose::text(value)))));
-    Ok(Json(json!({"headers": open, "sensitive": Vec::from_iter(sensitive.into_iter().map(|(name, _)| name))})))
+pub async fn headers(app: App) -> Result<Json<Value>> {
+    let mut open = endpoints::headers(&app.who, &app.instance, &app.endpoint().await?.id).await?;
+    let sensitive = Vec::from_iter(open.extract_if(.., |_, value| value.is_none()).map(|(name, _)| name));
+    Ok(Json(json!({"headers": open, "sensitive": sensitive})))
 }
 
-/// Sets each header, or removes it if its value is null. Names ignore case.
-pub fn with_headers(mut channel: Value, changes: &Map<String, Value>, keep_others: bool) -> Result<Channel, Fault> {
-    let mut headers = channel["config"]["headers"].as_object().filter(|_| keep_others).cloned().unwrap_or_default();
-    headers.retain(|name, _| !changes.keys().any(|changed| changed.eq_ignore_ascii_case(name)));
-    headers.extend(changes.clone().into_iter().filter(|(_, value)| !value.is_null()));
-    channel["config"]["headers"] = headers.into();
-    Channel::parse(&channel)
+/// The merge patches that remove the `dropped` headers and then set the others. A null removes one too.
+pub fn header_patches<'a>(dropped: impl Iterator<Item = &'a String>, set: Map<String, Value>) -> [Value; 2] {
+    [dropped.map(|name| (name.clone(), Value::Null)).collect(), set]
+        .map(|headers| json!({"config": {"headers": headers}}))
 }
 
-async fn change_headers(
-    engine: &Engine,
-    caller: &Caller,
-    path: Path,
-    body: Body,
-    keep_others: bool,
-) -> Result<StatusCode> {
-    let (key, body) = (path.endpoint(engine, caller).await?.0.key(), body.object()?);
-    wire::only(&body, if keep_others { &["headers", "deleteHeaders"] } else { &["headers"] })?;
+/// `PUT` drops the headers that it leaves out, and `PATCH` keeps them. Names ignore case.
+pub async fn change_headers(app: App, method: Method, body: Body) -> Result<StatusCode> {
+    let (endpoint, body, whole) = (app.endpoint().await?, body.object()?, method == Method::PUT);
+    wire::only(&body, if whole { &["headers"] } else { &["headers", "deleteHeaders"] })?;
     let mut changes =
         body["headers"].as_object().cloned().ok_or(Fault::new("headers", "is required, and must be an object"))?;
     let deleted: Option<Vec<String>> = serde_json::from_value(body["deleteHeaders"].clone())
         .map_err(|_| Fault::new("deleteHeaders", "must be a list of names"))?;
     changes.extend(deleted.into_iter().flatten().map(|name| (name, Value::Null)));
-    rewrite(engine, caller, &key, Grace::default(), |old| with_headers(old, &changes, keep_others)).await?;
+    let is_dropped = |name: &&String| whole || changes.keys().any(|changed| changed.eq_ignore_ascii_case(name));
+    let patches = header_patches(endpoint.header_names.iter().filter(is_dropped), changes.clone());
+    endpoints::change(&app.who, &app.instance, &endpoint.id, &patches).await?;
     Ok(StatusCode::NO_CONTENT)
-}
-
-pub async fn put_headers(Writer(caller): Writer, State(engine): Shared, path: Path, body: Body) -> Result<StatusCode> {
-    change_headers(&engine, &caller, path, body, false).await
-}
-
-pub async fn patch_headers(
-    Writer(caller): Writer,
-    State(engine): Shared,
-    path: Path,
-    body: Body,
-) -> Result<StatusCode> {
-    change_headers(&engine, &caller, path, body, true).await
 }

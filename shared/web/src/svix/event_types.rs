@@ -1,21 +1,15 @@
 //! Event types, which are the catalog's entries.
 
-use axum::{
-    Json,
-    extract::State,
-    http::StatusCode,
-    response::{IntoResponse, Response},
-};
-use doorstep_core::{Engine, Error, Fault, admin, domain::event_type::EventType};
+use axum::{Json, http::StatusCode};
+use doorstep_core::{Error, Fault, admin::event_types, domain::event_type::EventType};
 use serde_json::{Map, Value, json};
 
-use super::wire::{self, Change, List, Order, Search, created};
+use super::{
+    lists::{List, Order, Search},
+    wire::{self, Change, Stored},
+};
 use crate::{
-    api::{
-        Shared,
-        bearer::{Reader, Writer},
-    },
-    caller::Caller,
+    bearer::Keyed,
     input::{Body, Segments},
     problem::Result,
 };
@@ -43,16 +37,12 @@ fn out(entry: &EventType, with_content: bool) -> Value {
 pub fn changed(name: &str, old: Option<EventType>, body: &Value, change: Change) -> Result<EventType, Fault> {
     wire::only(body, &FIELDS)?;
     Fault::unless(body["name"].is_null() || body["name"] == name, "name", "is not the one in the URL")?;
-    Fault::unless(
-        change.of(body, &["description"]).is_none_or(Value::is_string),
-        "description",
-        "is required, and must be text",
-    )?;
+    change.require_text(body, "description")?;
     let mut entry = json!(old.unwrap_or_else(|| EventType { name: name.into(), ..EventType::default() }));
     for (theirs, ours) in
         [("description", "description"), ("archived", "archived"), ("deprecated", "deprecated"), ("groupName", "group")]
     {
-        change.copy(body, &[theirs], &mut entry, ours);
+        change.copy(body, theirs, &mut entry, ours);
     }
     let Some(schemas) = change.of(body, &["schemas"]) else { return EventType::parse(&entry) };
     let mut versions: Map<_, _> = serde_json::from_value::<Option<_>>(schemas.clone())
@@ -71,78 +61,54 @@ pub fn changed(name: &str, old: Option<EventType>, body: &Value, change: Change)
     Ok(fitting.unwrap_or(plain))
 }
 
-async fn store(
-    engine: &Engine,
-    caller: &Caller,
-    name: &str,
-    want: impl Fn(Option<EventType>) -> Result<EventType, Error> + Sync,
-) -> Result<Value> {
-    caller.may_change_what_all_share()?;
-    Ok(out(&admin::put_event_type(engine, caller.sees(), name, want).await?, true))
-}
-
-pub async fn list(_: Reader, State(engine): Shared, search: Search) -> Result<Json<List>> {
+pub async fn list(Keyed(who, instance): Keyed, search: Search) -> Result<Json<List>> {
     search.only(&["limit", "iterator", "order", "include_archived", "with_content"])?;
     let (archived, with_content) =
         (search.read("include_archived")? == Some(true), search.read("with_content")? == Some(true));
-    let all = admin::event_types(&engine).await?.into_iter().filter(|entry| archived || !entry.archived);
+    let all = event_types::list(&who, &instance).await?.into_iter().filter(|entry| archived || !entry.archived);
     let all = all.map(|entry| (entry.name.clone(), out(&entry, with_content))).collect();
     Ok(List::among(all, search.order(Order::Ascending)?, search.iterator()?, search.limit()?))
 }
 
 /// One that is archived is made anew.
-pub async fn create(Writer(caller): Writer, State(engine): Shared, body: Body) -> Result<Response> {
+pub async fn create(Keyed(who, instance): Keyed, body: Body) -> Result<Stored> {
     let body = body.object()?;
     let name = body["name"].as_str().ok_or(Fault::new("name", "is required, and must be text"))?;
     let want = |old: Option<EventType>| match old {
         Some(old) if !old.archived => Err(Error::Conflict(format!("there is an event type `{name}` already"))),
         _ => Ok(changed(name, None, &body, Change::Whole)?),
     };
-    Ok(created(store(&engine, &caller, name, want).await?))
+    Ok(wire::stored(true, out(&event_types::put(&who, &instance, name, want).await?, true)))
 }
 
-pub async fn show(_: Reader, State(engine): Shared, Segments(name): Segments<String>) -> Result<Json<Value>> {
-    Ok(Json(out(&admin::event_type(&engine, &name).await?, true)))
+pub async fn show(Keyed(who, instance): Keyed, Segments(name): Segments<String>) -> Result<Json<Value>> {
+    Ok(Json(out(&event_types::get(&who, &instance, &name).await?, true)))
 }
 
-pub async fn put(
-    Writer(caller): Writer,
-    State(engine): Shared,
-    Segments(name): Segments<String>,
-    body: Body,
-) -> Result<Response> {
-    let (body, exists) = (body.object()?, wire::found(admin::event_type(&engine, &name).await)?.is_some());
-    let stored = store(&engine, &caller, &name, |old| Ok(changed(&name, old, &body, Change::Whole)?)).await?;
-    Ok(if exists { Json(stored).into_response() } else { created(stored) })
+pub async fn put(Keyed(who, instance): Keyed, Segments(name): Segments<String>, body: Body) -> Result<Stored> {
+    let (body, old) = (body.object()?, wire::found(event_types::get(&who, &instance, &name).await)?);
+    let want = |old| Ok(changed(&name, old, &body, Change::Whole)?);
+    Ok(wire::stored(old.is_none(), out(&event_types::put(&who, &instance, &name, want).await?, true)))
 }
 
-pub async fn patch(
-    Writer(caller): Writer,
-    State(engine): Shared,
-    Segments(name): Segments<String>,
-    body: Body,
-) -> Result<Json<Value>> {
-    let body = body.object()?;
-    admin::event_type(&engine, &name).await?;
-    Ok(Json(store(&engine, &caller, &name, |old| Ok(changed(&name, old, &body, Change::Part)?)).await?))
+pub async fn patch(Keyed(who, instance): Keyed, Segments(name): Segments<String>, body: Body) -> Result<Json<Value>> {
+    let (body, _) = (body.object()?, event_types::get(&who, &instance, &name).await?);
+    let want = |old| Ok(changed(&name, old, &body, Change::Part)?);
+    Ok(Json(out(&event_types::put(&who, &instance, &name, want).await?, true)))
 }
 
 /// It is only archived, unless `expunge` is given.
 pub async fn delete(
-    Writer(caller): Writer,
-    State(engine): Shared,
+    Keyed(who, instance): Keyed,
     Segments(name): Segments<String>,
     search: Search,
 ) -> Result<StatusCode> {
     search.only(&["expunge"])?;
-    caller.may_change_what_all_share()?;
-    let entry = admin::event_type(&engine, &name).await?.as_written();
+    let entry = event_types::get(&who, &instance, &name).await?.as_written();
+    let archive = |old: Option<EventType>| Ok(EventType { archived: true, ..old.unwrap_or(entry.clone()) });
     match search.read("expunge")? {
-        Some(true) => admin::delete_event_type(&engine, caller.sees(), &name).await?,
-        _ => drop(
-            store(&engine, &caller, &name, |old| Ok(EventType { archived: true, ..old.unwrap_or(entry.clone()) }))
-                .await?,
-        ),
+        Some(true) => event_types::delete(&who, &instance, &name).await?,
+        _ => drop(event_types::put(&who, &instance, &name, archive).await?),
     }
     Ok(StatusCode::NO_CONTENT)
 }

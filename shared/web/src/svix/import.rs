@@ -2,45 +2,39 @@
 //! differs.
 
 use doorstep_core::{
-    Engine, Error, Result,
-    admin::{self, Scope},
-    channel::Channel,
-    domain::{event_type::EventType, tenant::TenantSettings},
-    ids::ChannelKey,
+    Error, Result,
+    admin::{
+        self, Principal,
+        config::ChangeKind,
+        endpoints::Urls,
+        tenants::{self, narrow},
+    },
+    domain::event_type::EventType,
+    flow::Instance,
 };
 use serde_json::{Map, Value, json};
 
 use super::{
-    applications, endpoint_settings, endpoints, event_types,
+    applications,
+    endpoint_settings::header_patches,
+    endpoints, event_types,
     wire::{Change, found},
 };
-use crate::caller::Caller;
 
 /// What a server adds to what it was given.
 const OWN: [&str; 3] = ["id", "createdAt", "updatedAt"];
 
-#[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
-#[strum(serialize_all = "snake_case")]
-pub enum Action {
-    Create,
-    Update,
-    Unchanged,
-}
-
 pub struct Imported {
-    pub action: Action,
+    pub action: ChangeKind,
     /// What the server has and this does not.
     pub left_out: Vec<String>,
 }
 
 pub struct Importer<'a> {
-    pub engine: &'a Engine,
+    pub who: &'a Principal,
+    pub instance: &'a Instance,
     /// Check, and store nothing.
     pub dry_run: bool,
-}
-
-fn operator() -> Caller {
-    Caller { name: "the import".into(), tenant: None, read_only: false, admin: true }
 }
 
 /// The fields that we offer, and the names of the others that are set.
@@ -54,66 +48,58 @@ fn split(answer: &Value, offered: &[&str]) -> (Value, Vec<String>) {
     )
 }
 
-fn action<T: PartialEq>(old: Option<&T>, new: &T) -> Action {
-    old.map_or(Action::Create, |old| if old == new { Action::Unchanged } else { Action::Update })
-}
-
 fn text<'a>(answer: &'a Value, key: &str) -> Result<&'a str> {
-    answer[key].as_str().ok_or_else(|| Error::Invalid(format!("the server's answer has no `{key}`")))
+    answer[key].as_str().ok_or_else(|| Error::invalid(format!("the server's answer has no `{key}`")))
 }
 
 impl Importer<'_> {
-    fn acts(&self, action: Action) -> Option<Action> {
-        Some(action).filter(|action| !self.dry_run && *action != Action::Unchanged)
-    }
-
     pub async fn event_type(&self, answer: &Value) -> Result<Imported> {
         let (name, (body, left_out)) = (text(answer, "name")?, split(answer, &event_types::FIELDS));
-        let old = found(admin::event_type(self.engine, name).await)?.as_ref().map(EventType::as_written);
+        let old = found(admin::event_types::get(self.who, self.instance, name).await)?;
+        let old = old.as_ref().map(EventType::as_written);
         let new = event_types::changed(name, old.clone(), &body, Change::Whole)?;
-        let action = action(old.as_ref(), &new);
-        if self.acts(action).is_some() {
-            admin::put_event_type(self.engine, Scope::All, name, |_| Ok(new.clone())).await?;
+        let action = ChangeKind::between(old.as_ref(), &new);
+        if !self.dry_run && action != ChangeKind::Unchanged {
+            admin::event_types::put(self.who, self.instance, name, |_| Ok(new.clone())).await?;
         }
         Ok(Imported { action, left_out })
     }
 
     pub async fn application(&self, answer: &Value) -> Result<Imported> {
         let (id, (body, left_out)) = (text(answer, "id")?, split(answer, &applications::FIELDS));
-        let old = found(admin::tenant(self.engine, Scope::All, id).await)?.as_ref().map(TenantSettings::as_written);
-        let new = applications::changed(old.clone().unwrap_or_else(|| TenantSettings::of(id)), &body, Change::Whole)?;
-        let action = action(old.as_ref(), &new);
-        match self.acts(action) {
-            Some(Action::Create) => drop(applications::make(self.engine, &operator(), id.into(), &body).await?),
-            Some(_) => drop(admin::update_tenant(self.engine, Scope::All, id, |_| Ok(new.clone())).await?),
-            None => {}
+        let (new, old) = (applications::new(id, &body)?, tenants::open(self.who, self.instance, id).await?);
+        // A tenant that has this as its uid is another one.
+        let old = old.filter(|(_, old)| old.id == id).map(|(_, old)| json!([old.name, old.uid, old.metadata]));
+        let action = ChangeKind::between(old.as_ref(), &json!([new.name, new.uid, new.metadata]));
+        let update = |old| applications::changed(old, &body, Change::Whole);
+        match action {
+            _ if self.dry_run => {}
+            ChangeKind::Create => drop(tenants::create(self.who, self.instance, new).await?),
+            ChangeKind::Update => drop(tenants::update(self.who, self.instance, id, update).await?),
+            _ => {}
         }
         Ok(Imported { action, left_out })
     }
 
     /// `secret` and `headers` are the answers of those two routes. A sensitive header that was set here stays.
     pub async fn endpoint(&self, tenant: &str, answer: &Value, secret: &Value, headers: &Value) -> Result<Imported> {
-        let (key, (mut body, mut left_out)) =
-            (ChannelKey::new(tenant, text(answer, "id")?), split(answer, &endpoints::FIELDS));
-        let old =
-            found(admin::channel_with_secrets(self.engine, Scope::All, &key).await)?.as_ref().map(Channel::as_written);
-        let start = old.as_ref().map_or_else(|| endpoints::blank_endpoint(tenant, &key.channel), |old| json!(old));
-        let mut all = headers["headers"].as_object().cloned().unwrap_or_default();
+        let (id, (mut body, mut left_out)) = (text(answer, "id")?, split(answer, &endpoints::FIELDS));
+        let (who, old) = match tenants::open(self.who, self.instance, tenant).await? {
+            Some((who, _)) => (who.clone(), found(admin::endpoints::get(&who, self.instance, id, Urls::Masked).await)?),
+            // A dry run has not made it.
+            None => (narrow(self.who, self.instance, Some(tenant)).await?, None),
+        };
+        let mut dropped = old.map(|old| old.header_names).unwrap_or_default();
         for name in headers["sensitive"].as_array().into_iter().flatten().filter_map(Value::as_str) {
-            let mut here = start["config"]["headers"].as_object().into_iter().flatten();
-            match here.find(|(own, _)| own.eq_ignore_ascii_case(name)) {
-                Some((own, value)) => drop(all.insert(own.clone(), value.clone())),
-                None => left_out.push(format!("its header {name}, which the server does not give out")),
+            if dropped.extract_if(.., |own| own.eq_ignore_ascii_case(name)).count() == 0 {
+                left_out.push(format!("its header {name}, which the server does not give out"));
             }
         }
         (body["secret"], body["version"]) = (text(secret, "key")?.into(), Value::Null);
-        let new =
-            endpoint_settings::with_headers(json!(endpoints::changed(start, &body, Change::Whole)?), &all, false)?;
-        let action = action(old.as_ref(), &new);
-        self.engine.ports.destinations.check(&new)?;
-        if self.acts(action).is_some() {
-            admin::import_channel(self.engine, new).await?;
-        }
+        let open = headers["headers"].as_object().cloned().unwrap_or_default();
+        let patches = [endpoints::patches(&body, Change::Whole)?, header_patches(dropped.iter(), open)].concat();
+        let (action, rotated) = admin::endpoints::import(&who, self.instance, id, &patches, self.dry_run).await?;
+        left_out.extend(rotated.then(|| "its secret, which was rotated or revoked here".into()));
         Ok(Imported { action, left_out })
     }
 }

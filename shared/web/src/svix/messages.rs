@@ -1,35 +1,40 @@
 //! Messages. Each is kept, so that it can be read at once and listed later.
 
-use axum::{Json, extract::State, http::StatusCode};
+use axum::{Json, http::StatusCode};
 use doorstep_core::{
-    Engine, Fault,
-    activity::Activity,
-    admin::{self, Keeping, KeptMessage, ToKeep},
-    domain::labels::{self, Labels},
-    ids, json, limits,
-    text::one_line,
-    time::{DAY, Time},
+    Fault,
+    admin::{
+        Right, deliveries, erasure, event_types,
+        messages::kept::{self, KeptMessage, ToKeep},
+    },
+    domain::{
+        activity::Activity,
+        ids, json,
+        labels::{self, Labels},
+        limits,
+        time::{DAY, Time},
+    },
+    store::delivery::Summary,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, value::RawValue};
 
 use super::{
     applications,
-    wire::{self, List, Path, Search},
+    lists::{List, PAGE_BYTES, Search},
+    path::{App, Path},
+    wire,
 };
 use crate::{
-    api::{
-        Shared,
-        bearer::{Admin, Reader, Writer},
-    },
-    input::Body,
+    bearer::Keyed,
+    input::{Body, Segments},
     problem::{Problem, Result},
 };
 
+const FIELDS: [&str; 7] =
+    ["eventType", "eventId", "channels", "application", "deliverAt", "payloadRetentionPeriod", "transformationsParams"];
 const USUAL_DAYS: u32 = 90;
 const JSON: &str = "application/json";
-/// A page ends once its payloads are this large, so that Lambda can return it.
-pub const PAGE_BYTES: usize = 1024 * 1024;
 /// How many messages one page looks at for those that its filters admit.
 const EXAMINED: usize = 10_000;
 
@@ -46,7 +51,7 @@ pub struct MessageOut {
 }
 
 /// With `wanted`, a payload that is gone says so, as in Svix. Otherwise it is left empty.
-pub fn payload(text: Option<Box<RawValue>>, wanted: bool) -> Box<RawValue> {
+fn payload(text: Option<Box<RawValue>>, wanted: bool) -> Box<RawValue> {
     let stand_in = if wanted { r#"{"expired":true}"# } else { "{}" };
     text.filter(|_| wanted).unwrap_or_else(|| RawValue::from_string(stand_in.into()).expect("it is JSON"))
 }
@@ -57,15 +62,29 @@ fn out(kept: KeptMessage, payload: Box<RawValue>) -> MessageOut {
     MessageOut { id, event_id, event_type: event_type.unwrap_or_default(), channels, payload, timestamp, deliver_at }
 }
 
-pub async fn read_out(engine: &Engine, kept: KeptMessage, with_content: bool) -> Result<MessageOut> {
-    let activity = if with_content { kept.activity(engine).await? } else { None };
+async fn read_out(app: &App, kept: KeptMessage, with_content: bool) -> Result<MessageOut> {
+    let activity = if with_content { kept::activity(&app.who, &app.instance, &kept).await? } else { None };
     Ok(out(kept, payload(activity.map(|activity| activity.to_raw()), with_content)))
 }
 
-pub async fn find(engine: &Engine, tenant: &str, name: &str) -> Result<KeptMessage> {
-    admin::kept_message(engine, tenant, name)
-        .await?
-        .ok_or_else(|| Problem::not_found(format!("there is no message `{}`", one_line(name, 80))))
+/// A message that came another way is not kept, so what its delivery holds stands in.
+pub async fn of_delivery(app: &App, delivery: &Summary, with_content: bool) -> Result<MessageOut> {
+    let kept = wire::found(kept::get(&app.who, &app.instance, &delivery.message_id).await)?;
+    if let Some(kept) = kept.filter(|kept| kept.id == delivery.message_id) {
+        return read_out(app, kept, with_content).await;
+    }
+    let shown = wire::found(deliveries::show(&app.who, &app.instance, &delivery.id).await)?;
+    let (tags, deliver_at, activity) =
+        shown.map(|shown| (shown.tags, shown.timing.deliver_at, shown.activity)).unwrap_or_default();
+    Ok(MessageOut {
+        id: delivery.message_id.clone(),
+        event_id: None,
+        event_type: delivery.event_type.clone().unwrap_or_default(),
+        channels: Some(tags).filter(|tags| !tags.is_empty()),
+        payload: payload(activity, with_content),
+        timestamp: delivery.created_at,
+        deliver_at,
+    })
 }
 
 #[derive(Deserialize)]
@@ -111,45 +130,20 @@ fn raw_payload(params: &Value) -> Result<Option<&str>, Fault> {
     Ok(raw.as_str())
 }
 
-async fn send(
-    engine: &Engine,
-    tenant: &str,
-    message: ToKeep,
-    with_content: bool,
-) -> Result<(StatusCode, Json<MessageOut>)> {
+type Accepted = (StatusCode, Json<MessageOut>);
+
+async fn send(app: &App, message: ToKeep, with_content: bool) -> Result<Accepted> {
     labels::check_event_type(message.labels.event_type.as_deref().unwrap_or_default())
         .map_err(|why| Fault::new("eventType", why))?;
     let shown = payload(Some(message.activity.to_raw()), with_content);
-    match admin::keep_and_publish(engine, tenant, message).await? {
-        Keeping::Queued(kept) => Ok((StatusCode::ACCEPTED, Json(out(kept, shown)))),
-        Keeping::Repeated => Err(Problem::new(StatusCode::CONFLICT, "eventId: an earlier message has it")),
-        Keeping::Contested => {
-            Err(Problem::new(StatusCode::LOCKED, "eventId: another request is at work on it; try again"))
-        }
-    }
+    Ok((StatusCode::ACCEPTED, Json(out(kept::publish(&app.who, &app.instance, message).await?, shown))))
 }
 
-pub async fn create(
-    Writer(caller): Writer,
-    State(engine): Shared,
-    path: Path,
-    search: Search,
-    body: Body,
-) -> Result<(StatusCode, Json<MessageOut>)> {
+pub async fn create(keyed: Keyed, Segments(path): Segments<Path>, search: Search, body: Body) -> Result<Accepted> {
+    keyed.0.require(Right::Change)?;
     search.only(&["with_content"])?;
     let (payload, fields) = split(&body)?;
-    wire::only(
-        &fields,
-        &[
-            "eventType",
-            "eventId",
-            "channels",
-            "application",
-            "deliverAt",
-            "payloadRetentionPeriod",
-            "transformationsParams",
-        ],
-    )?;
+    wire::only(&fields, &FIELDS)?;
     let given: MessageIn = Fault::parse(&fields)?;
     let params = given.transformations_params.unwrap_or_else(|| Map::new().into());
     let activity = match raw_payload(&params).map_err(|fault| fault.under("transformationsParams"))? {
@@ -168,10 +162,10 @@ pub async fn create(
     Fault::unless((1..=USUAL_DAYS).contains(&days), "payloadRetentionPeriod", "must be from 1 to 90 days")?;
     let (labels, deliver_at) =
         (Labels { event_type: Some(given.event_type), tags }, wire::time("deliverAt", given.deliver_at.as_deref())?);
-    let app = applications::find_or_make(&engine, &caller, &path, given.application).await?;
+    let app = applications::find_or_make(keyed, path, given.application).await?;
     let message =
         ToKeep { activity, event_id: given.event_id, labels, deliver_at, channel: None, retention: DAY * days };
-    send(&engine, &app.id, message, search.with_content()?).await
+    send(&app, message, search.with_content()?).await
 }
 
 #[derive(Deserialize)]
@@ -181,67 +175,43 @@ struct ExampleIn {
     example_index: Option<usize>,
 }
 
-pub async fn send_example(
-    Writer(caller): Writer,
-    State(engine): Shared,
-    path: Path,
-    body: Body,
-) -> Result<(StatusCode, Json<MessageOut>)> {
-    let ((channel, _), (payload, fields)) = (path.endpoint(&engine, &caller).await?, split(&body)?);
+pub async fn send_example(app: App, body: Body) -> Result<Accepted> {
+    let (channel, (payload, fields)) = (Some(app.endpoint().await?.id), split(&body)?);
     wire::only(&fields, &["eventType", "exampleIndex"])?;
     let ExampleIn { event_type, example_index } = Fault::parse(&fields)?;
     let activity = match (payload, example_index) {
         (Some(payload), _) => payload,
-        (_, None | Some(0)) => admin::example_of(&engine, &event_type).await?,
+        (_, None | Some(0)) => event_types::example_of(&app.who, &app.instance, &event_type).await?,
         (_, Some(index)) => {
-            let schema = admin::event_type(&engine, &event_type).await?.schema.unwrap_or_default();
+            let schema = event_types::get(&app.who, &app.instance, &event_type).await?.schema.unwrap_or_default();
             let example =
                 schema["examples"].get(index).ok_or(Fault::new("exampleIndex", "the schema has no such example"))?;
             activity("exampleIndex", &example.to_string())?
         }
     };
     let labels = Labels { event_type: Some(event_type), tags: Vec::new() };
-    let message = ToKeep {
-        activity,
-        event_id: None,
-        labels,
-        deliver_at: None,
-        channel: Some(channel.id),
-        retention: DAY * USUAL_DAYS,
-    };
-    send(&engine, &channel.tenant, message, true).await
+    let message = ToKeep { activity, event_id: None, labels, deliver_at: None, channel, retention: DAY * USUAL_DAYS };
+    send(&app, message, true).await
 }
 
-pub async fn show(
-    Reader(caller): Reader,
-    State(engine): Shared,
-    path: Path,
-    search: Search,
-) -> Result<Json<MessageOut>> {
+pub async fn show(app: App, search: Search) -> Result<Json<MessageOut>> {
     search.only(&["with_content"])?;
-    let kept = find(&engine, &path.app(&engine, &caller).await?.id, &path.msg).await?;
-    Ok(Json(read_out(&engine, kept, search.with_content()?).await?))
+    Ok(Json(read_out(&app, app.message().await?, search.with_content()?).await?))
 }
 
-pub async fn list(
-    Reader(caller): Reader,
-    State(engine): Shared,
-    path: Path,
-    search: Search,
-) -> Result<Json<List<MessageOut>>> {
+pub async fn list(app: App, search: Search) -> Result<Json<List<MessageOut>>> {
     search.only(&["limit", "iterator", "channel", "before", "after", "with_content", "event_types"])?;
-    let (tenant, limit, with_content) = (path.app(&engine, &caller).await?.id, search.limit()?, search.with_content()?);
-    let (before, after, now) = (search.time("before")?, search.time("after")?, engine.now());
+    let (limit, with_content) = (search.limit()?, search.with_content()?);
+    let (before, after, now) = (search.time("before")?, search.time("after")?, app.instance.now());
     let admits = |kept: &KeptMessage| {
         now < kept.kept_until
             && before.is_none_or(|before| kept.at < before)
-            && search.admits_type(kept.labels.event_type.as_deref())
-            && search.text("channel").is_none_or(|name| kept.labels.tags.iter().any(|tag| tag == name))
+            && search.admits(kept.labels.event_type.as_deref(), &kept.labels.tags)
     };
     let (mut data, mut last, mut bytes, mut examined) = (Vec::new(), search.iterator()?.map(String::from), 0, 0);
     while examined < EXAMINED {
         let wanted = (limit + 1).max(examined.min(1000));
-        let page = admin::kept_messages(&engine, &tenant, last.as_deref(), before, wanted).await?;
+        let page = kept::list(&app.who, &app.instance, last.as_deref(), before, wanted).await?;
         let ended = page.len() < wanted || page.last().is_some_and(|oldest| Some(oldest.at) <= after);
         for kept in page.into_iter().take_while(|kept| Some(kept.at) > after) {
             let admitted = admits(&kept);
@@ -250,7 +220,7 @@ pub async fn list(
             }
             (last, examined) = (Some(kept.id.clone()), examined + 1);
             if admitted {
-                let message = read_out(&engine, kept, with_content).await?;
+                let message = read_out(&app, kept, with_content).await?;
                 bytes += message.payload.get().len();
                 data.push(message);
             }
@@ -262,7 +232,7 @@ pub async fn list(
     Ok(List::new(data, last, false))
 }
 
-pub async fn expunge(Admin(caller): Admin, State(engine): Shared, path: Path) -> Result<StatusCode> {
-    find(&engine, &path.app(&engine, &caller).await?.id, &path.msg).await?.expunge(&engine, &caller.name).await?;
+pub async fn expunge(app: App) -> Result<StatusCode> {
+    erasure::expunge(&app.who, &app.instance, &app.path.msg).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -6,9 +6,12 @@ mod applications;
 mod attempts;
 mod endpoint_settings;
 mod endpoints;
+mod errors;
 mod event_types;
 pub mod import;
+mod lists;
 mod messages;
+mod path;
 mod recovery;
 mod wire;
 
@@ -21,15 +24,15 @@ use axum::{
     middleware::{from_fn, from_fn_with_state, map_response},
     routing::{MethodRouter, any, delete, get, post},
 };
-use doorstep_core::{Engine, text::one_line};
-
-pub(crate) use self::endpoints::{ENDPOINT_PREFIX, blank_endpoint};
-use crate::{
-    api::{bearer, idempotency, key_rate::KeyRates},
-    problem::Problem,
+use doorstep_core::{
+    admin::{Front, keys::rate::KeyRates},
+    domain::text::one_line,
+    flow::Instance,
 };
 
-type Routes = Vec<(&'static str, MethodRouter<Arc<Engine>>)>;
+use crate::{bearer::Entrance, idempotency, problem::Problem};
+
+type Routes = Vec<(&'static str, MethodRouter<Arc<Instance>>)>;
 
 fn keyed_routes() -> Routes {
     use self::{applications as apps, endpoint_settings as settings};
@@ -45,7 +48,7 @@ fn keyed_routes() -> Routes {
         ("app/{app}/endpoint/{endpoint}/secret/rotate", post(settings::rotate)),
         (
             "app/{app}/endpoint/{endpoint}/headers",
-            get(settings::headers).put(settings::put_headers).patch(settings::patch_headers),
+            get(settings::headers).put(settings::change_headers).patch(settings::change_headers),
         ),
         ("app/{app}/endpoint/{endpoint}/stats", get(recovery::stats)),
         ("app/{app}/endpoint/{endpoint}/recover", post(recovery::recover)),
@@ -69,6 +72,7 @@ fn keyed_routes() -> Routes {
             get(event_types::show).put(event_types::put).patch(event_types::patch).delete(event_types::delete),
         ),
         ("auth/app-portal-access/{app}", post(access::portal)),
+        ("auth/app/{app}/expire-all", post(access::expire_all)),
         ("auth/dashboard-access/{app}", post(access::portal)),
     ]
 }
@@ -78,7 +82,7 @@ fn open_routes() -> Routes {
 }
 
 /// Older clients end each path with a slash.
-fn mounted(routes: Routes) -> Router<Arc<Engine>> {
+fn mounted(routes: Routes) -> Router<Arc<Instance>> {
     let both = |router: Router<_>, (path, methods): (&str, MethodRouter<_>)| {
         let methods = methods.fallback(async |method, uri| not_offered(StatusCode::METHOD_NOT_ALLOWED, method, uri));
         router.route(&format!("/api/v1/{path}"), methods.clone()).route(&format!("/api/v1/{path}/"), methods)
@@ -90,14 +94,13 @@ fn not_offered(status: StatusCode, method: Method, OriginalUri(uri): OriginalUri
     Problem::new(status, format!("Doorstep does not offer {method} {}", one_line(uri.path(), 300)))
 }
 
-pub(crate) fn router(engine: Arc<Engine>, rates: Arc<KeyRates>) -> Router {
+pub(crate) fn router(instance: Arc<Instance>, rates: Arc<KeyRates>) -> Router {
     mounted(keyed_routes())
-        .route_layer(from_fn_with_state(engine.clone(), bearer::attribute))
-        .route_layer(from_fn_with_state(engine.clone(), idempotency::honour))
+        .route_layer(from_fn_with_state(instance.clone(), idempotency::honour))
         .merge(mounted(open_routes()))
         .route("/api/v1/{*other}", any(async |method, uri| not_offered(StatusCode::NOT_FOUND, method, uri)))
-        .route_layer(Extension(rates))
-        .route_layer(from_fn(wire::read_first))
-        .route_layer(map_response(wire::as_svix_error))
-        .with_state(engine)
+        .route_layer(Extension(Entrance { front: Front::Svix, rates }))
+        .route_layer(from_fn(errors::read_first))
+        .route_layer(map_response(errors::as_svix_error))
+        .with_state(instance)
 }

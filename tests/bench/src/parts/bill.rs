@@ -6,9 +6,9 @@ use serde_json::json;
 use crate::{
     Setup,
     cloud::{Cloud, Requests},
-    endpoint::{Endpoint, Manner},
+    endpoint::{Behaviour, Endpoint},
     functions::{Functions, INTAKE_BATCH},
-    lambda::{Instance, TIMEOUT, Used},
+    lambda::{FunctionInstance, TIMEOUT, Used},
     report, workload,
 };
 
@@ -88,18 +88,18 @@ fn cell(amount: f64, price: f64) -> String {
 
 pub async fn run(setup: &Setup) -> Result<()> {
     let (mut header, mut bills) = (vec![""], Vec::new());
-    for (name, tracking, manner, count, bytes, batch) in [
-        ("default, one at a time", "status", Manner::Healthy, 200, 1024, 1),
-        ("default, batches of 10", "status", Manner::Healthy, 2000, 1024, default_batch()),
-        ("batches of 50", "status", Manner::Healthy, 3000, 1024, INTAKE_BATCH),
-        ("tracking: ids, batches of 50", "ids", Manner::Healthy, 3000, 1024, INTAKE_BATCH),
-        ("that, with LogLevel=warn", "ids", Manner::Healthy, 3000, 1024, INTAKE_BATCH),
-        ("tracking: failures", "failures", Manner::Healthy, 2000, 1024, default_batch()),
-        ("10% fail once", "status", Manner::Flaky, 2000, 1024, default_batch()),
-        ("100 KB", "status", Manner::Healthy, 500, 100 * 1024, default_batch()),
+    for (name, tracking, behaviour, count, bytes, batch) in [
+        ("default, one at a time", "status", Behaviour::Healthy, 200, 1024, 1),
+        ("default, batches of 10", "status", Behaviour::Healthy, 2000, 1024, default_batch()),
+        ("batches of 50", "status", Behaviour::Healthy, 3000, 1024, INTAKE_BATCH),
+        ("tracking: ids, batches of 50", "ids", Behaviour::Healthy, 3000, 1024, INTAKE_BATCH),
+        ("that, with LogLevel=warn", "ids", Behaviour::Healthy, 3000, 1024, INTAKE_BATCH),
+        ("tracking: failures", "failures", Behaviour::Healthy, 2000, 1024, default_batch()),
+        ("10% fail once", "status", Behaviour::Flaky, 2000, 1024, default_batch()),
+        ("100 KB", "status", Behaviour::Healthy, 500, 100 * 1024, default_batch()),
     ] {
         let setup = &Setup { warnings_only: name.ends_with("LogLevel=warn"), ..setup.clone() };
-        let (count, endpoint) = (setup.count(count), Endpoint::start(manner).await?);
+        let (count, endpoint) = (setup.count(count), Endpoint::start(behaviour).await?);
         let cloud =
             Cloud::start(&[workload::channel("orders", &endpoint.url, workload::quick_retries(tracking))]).await?;
         let bodies: Vec<_> = (0..count).map(|number| workload::message("orders", number, bytes)).collect();
@@ -137,10 +137,10 @@ pub async fn run(setup: &Setup) -> Result<()> {
 
 async fn idle_month(setup: &Setup) -> Result<()> {
     const SWEEPS: usize = 20;
-    let endpoint = Endpoint::start(Manner::Healthy).await?;
+    let endpoint = Endpoint::start(Behaviour::Healthy).await?;
     let cloud = Cloud::start(&[workload::channel("orders", &endpoint.url, json!({}))]).await?;
     cloud.take_units();
-    let mut sweep = Instance::start(setup, "sweep", &cloud).await?;
+    let mut sweep = FunctionInstance::start(setup, "sweep", &cloud).await?;
     for _ in 0..SWEEPS {
         sweep.invoke("{}".into(), TIMEOUT).await?;
     }

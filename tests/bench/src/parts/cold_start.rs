@@ -1,14 +1,14 @@
 //! Each bootstrap's start beside the minimal function's, and what `first-attempt` leaves for its first invocation.
 
 use anyhow::{Context, Result};
-use doorstep_core::ports::Queue;
+use doorstep_core::store::ports::Queue;
 use serde_json::json;
 
 use crate::{
     Setup,
     cloud::Cloud,
-    endpoint::{Endpoint, Manner},
-    lambda::{Instance, TIMEOUT},
+    endpoint::{Behaviour, Endpoint},
+    lambda::{FunctionInstance, TIMEOUT},
     report::{self, median, spread},
     workload,
 };
@@ -22,13 +22,13 @@ struct Start {
 }
 
 pub async fn run(setup: &Setup) -> Result<()> {
-    let endpoint = Endpoint::start(Manner::Healthy).await?;
+    let endpoint = Endpoint::start(Behaviour::Healthy).await?;
     let cloud = Cloud::start(&[workload::channel("orders", &endpoint.url, json!({}))]).await?;
     let (mut starts, mut invocations, mut sent) = (FUNCTIONS.map(|_| Vec::new()), [Vec::new(), Vec::new()], 0);
     // The first round only reads the binaries into the page cache.
     for _ in 0..=setup.rounds * 7 {
         for (function, starts) in FUNCTIONS.into_iter().zip(&mut starts) {
-            let mut instance = Instance::start(setup, function, &cloud).await?;
+            let mut instance = FunctionInstance::start(setup, function, &cloud).await?;
             let (ms, cpu_ms) = (instance.start.as_secs_f64() * 1000.0, instance.start_cpu * 1000.0);
             starts.push(Start { ms, cpu_ms, peak: instance.process.peak()? });
             for cpu_ms in invocations.iter_mut().filter(|_| function == "first-attempt") {

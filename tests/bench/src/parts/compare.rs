@@ -4,13 +4,13 @@ use std::{sync::Arc, time::Instant};
 
 use anyhow::Result;
 use axum::Router;
-use doorstep_core::ports::Queue;
+use doorstep_core::store::ports::Queue;
 use tokio::sync::Mutex;
 
 use crate::{
     Setup,
     cloud::{Cloud, Messaging},
-    endpoint::{Endpoint, Manner, Server},
+    endpoint::{Behaviour, Endpoint, Server},
     functions::{Functions, INTAKE_BATCH},
     local::Directory,
     process::{self, NO_AWS, Process, until},
@@ -23,7 +23,7 @@ pub(super) const LARGE: usize = 100 * 1024;
 
 #[derive(Clone, Copy)]
 pub(super) struct Case {
-    pub manner: Manner,
+    pub behaviour: Behaviour,
     pub count: usize,
     pub bytes: usize,
 }
@@ -40,21 +40,21 @@ pub(super) struct Sample {
 struct Row(&'static str, Sample, Option<(&'static str, Sample)>);
 
 pub async fn healthy(setup: &Setup) -> Result<()> {
-    compare(setup, "Healthy", Manner::Healthy, [(1500, SMALL), (300, LARGE)]).await
+    compare(setup, "Healthy", Behaviour::Healthy, [(1500, SMALL), (300, LARGE)]).await
 }
 
 pub async fn failures(setup: &Setup) -> Result<()> {
-    compare(setup, "10% fail once", Manner::Flaky, [(500, SMALL), (200, LARGE)]).await
+    compare(setup, "10% fail once", Behaviour::Flaky, [(500, SMALL), (200, LARGE)]).await
 }
 
 pub async fn outage(setup: &Setup) -> Result<()> {
-    compare(setup, "An outage of 2 s", Manner::Outage, [(300, SMALL), (100, LARGE)]).await
+    compare(setup, "An outage of 2 s", Behaviour::Outage, [(300, SMALL), (100, LARGE)]).await
 }
 
 /// Each size runs at its count, and at ten times that.
-async fn compare(setup: &Setup, title: &str, manner: Manner, sizes: [(usize, usize); 2]) -> Result<()> {
+async fn compare(setup: &Setup, title: &str, behaviour: Behaviour, sizes: [(usize, usize); 2]) -> Result<()> {
     for (count, bytes) in sizes.into_iter().flat_map(|(count, bytes)| [(count, bytes), (count * 10, bytes)]) {
-        let (case, mut rounds) = (Case { manner, count: setup.count(count), bytes }, Vec::new());
+        let (case, mut rounds) = (Case { behaviour, count: setup.count(count), bytes }, Vec::new());
         for _ in 0..setup.rounds {
             rounds.push(round(setup, case).await?);
         }
@@ -88,12 +88,12 @@ async fn round(setup: &Setup, case: Case) -> Result<Vec<Row>> {
         vec![Row("bare loop", bare, None), Row("floor", floor, None), Row("floor with dynoxide", whole, None)];
     let tracked = functions(setup, case, "status").await?;
     rows.push(Row("functions", tracked, Some(("floor", floor))));
-    if case.manner == Manner::Healthy {
+    if case.behaviour == Behaviour::Healthy {
         let (reading, _) = on_dynoxide(case, Some(&serve_events(case).await?.url())).await?;
         rows.extend([Row("reading floor", reading, None), Row("functions", tracked, Some(("reading floor", reading)))]);
     }
     // In an outage everything is held, whatever the tracking.
-    if case.manner != Manner::Outage {
+    if case.behaviour != Behaviour::Outage {
         let untracked = functions(setup, case, "failures").await?;
         rows.push(Row("functions, tracking: failures", untracked, Some(("bare loop", bare))));
     }
@@ -128,7 +128,7 @@ async fn on_dynoxide(case: Case, events: Option<&str>) -> Result<(Sample, Sample
 }
 
 async fn baseline(case: Case, dynoxide: Option<&str>, events: Option<&str>) -> Result<Sample> {
-    let endpoint = Endpoint::start(case.manner).await?;
+    let endpoint = Endpoint::start(case.behaviour).await?;
     let mut command = process::command(&std::env::current_exe()?, dynoxide.unwrap_or(NO_AWS));
     command.args(["loop", &endpoint.url, &case.count.to_string(), &case.bytes.to_string()]);
     command.args(dynoxide.map(|_| "--tracked")).args(events.map(|url| format!("--events={url}")));
@@ -141,7 +141,7 @@ async fn baseline(case: Case, dynoxide: Option<&str>, events: Option<&str>) -> R
 }
 
 pub(super) async fn functions(setup: &Setup, case: Case, tracking: &str) -> Result<Sample> {
-    let endpoint = Endpoint::over(setup.tls, case.manner).await?;
+    let endpoint = Endpoint::over(setup.tls, case.behaviour).await?;
     let cloud = Cloud::start(&[workload::channel("orders", &endpoint.url, workload::quick_retries(tracking))]).await?;
     cloud.messaging().produce(&bodies(case), 10);
     let mut functions = Functions::start(setup, &cloud, INTAKE_BATCH).await?;
@@ -152,7 +152,7 @@ pub(super) async fn functions(setup: &Setup, case: Case, tracking: &str) -> Resu
 
 /// The backlog is there before `dev` starts, so its start counts and publishing does not.
 pub(super) async fn embedded(setup: &Setup, case: Case) -> Result<Sample> {
-    let endpoint = Endpoint::over(setup.tls, case.manner).await?;
+    let endpoint = Endpoint::over(setup.tls, case.behaviour).await?;
     let directory =
         Directory::with(&[workload::channel("orders", &endpoint.url, workload::quick_retries("status"))]).await?;
     directory.publish("orders", 0..case.count, case.bytes).await?;

@@ -4,18 +4,24 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use doorstep_core::{
-    delivery::{Delivery, Filing, State},
-    ids::{DEFAULT_TENANT, DeliveryId},
-    ops::{Filter, View},
-    ports::Put,
+    domain::{
+        ids::{ChannelKey, DEFAULT_TENANT, DeliveryId},
+        record::Filing,
+    },
+    store::{
+        delivery::{Delivery, State},
+        filter::Filter,
+        listing::View,
+        ports::Put,
+    },
 };
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
 use crate::{
     Setup,
-    endpoint::{Endpoint, Manner},
-    local::Directory,
+    endpoint::{Behaviour, Endpoint},
+    local::{Directory, newest},
     process::until,
     report::{self, median},
     workload,
@@ -26,7 +32,7 @@ const PAGE: usize = 50;
 pub async fn run(setup: &Setup) -> Result<()> {
     let mut rows = Vec::new();
     for count in [100, setup.count(10_000), setup.count(100_000)] {
-        let endpoint = Endpoint::start(Manner::Down).await?;
+        let endpoint = Endpoint::start(Behaviour::Down).await?;
         let channel = workload::channel("orders", &endpoint.url, json!({"retry_policy": {"max_attempts": 1}}));
         let directory = Directory::with(&[channel]).await?;
         fill(setup, &directory, count).await?;
@@ -38,7 +44,7 @@ pub async fn run(setup: &Setup) -> Result<()> {
         let [page_ms, page_units] = first_page(&directory, count).await?;
         let replay = directory.doorstep(setup, &["dead", "replay", "--all", "--yes"], "replay")?;
         let (replay_seconds, replay_peak) = replay.finish().await?;
-        let tickets = directory.depth(doorstep_core::ports::Queue::Retry).await?;
+        let tickets = directory.depth(doorstep_core::store::ports::Queue::Retry).await?;
         ensure!(tickets.ready == count as u64, "{} of {count} dead letters were replayed", tickets.ready);
         rows.push(vec![
             count.to_string(),
@@ -57,10 +63,9 @@ pub async fn run(setup: &Setup) -> Result<()> {
 
 /// `dev` makes one dead letter, and the rest are copies of it under other ids, which takes a quarter of the writes.
 async fn fill(setup: &Setup, directory: &Directory, count: usize) -> Result<()> {
-    let (dev, store) = (directory.dev(setup, "log").await?, &directory.engine().ports.deliveries);
+    let (dev, store) = (directory.dev(setup, "log").await?, &directory.instance().ports.deliveries);
     directory.publish("orders", 0..1, 1024).await?;
-    let (id, mut found) =
-        (DeliveryId::of(&doorstep_core::ids::ChannelKey::new(DEFAULT_TENANT, "orders"), "evt-0"), None);
+    let (id, mut found) = (DeliveryId::of(&ChannelKey::new(DEFAULT_TENANT, "orders"), "evt-0"), None);
     until("a dead letter", async || {
         found = store.get(&id).await?;
         Ok(found
@@ -73,7 +78,7 @@ async fn fill(setup: &Setup, directory: &Directory, count: usize) -> Result<()> 
     let copy = async |number| {
         let message_id = format!("evt-{number}");
         let mut copy = Delivery { id: DeliveryId::of(&first.key, &message_id), message_id, ..first.clone() };
-        copy.created_at = directory.engine().now();
+        copy.created_at = directory.instance().now();
         if let State::Dead { at, .. } = &mut copy.detail.state {
             *at = copy.created_at;
         }
@@ -88,8 +93,8 @@ async fn first_page(directory: &Directory, count: usize) -> Result<[String; 2]> 
     let filter = Filter { tenant: Some(DEFAULT_TENANT.into()), channel: Some("orders".into()), ..Filter::default() };
     let timed = async || {
         let began = Instant::now();
-        let page = directory.engine().list(View::DeadLetters, &filter, None).await?.page(PAGE).await?;
-        ensure!(page.items.len() == PAGE.min(count), "the first page has {} entries", page.items.len());
+        let page = newest(directory.instance(), View::DeadLetters, &filter, PAGE).await?;
+        ensure!(page.len() == PAGE.min(count), "the first page has {} entries", page.len());
         Ok(began.elapsed().as_secs_f64() * 1000.0)
     };
     let mut ms = Vec::new();

@@ -6,13 +6,13 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use doorstep_core::ports::Queue;
+use doorstep_core::store::ports::Queue;
 use serde_json::json;
 use tokio::time::{interval, sleep};
 
 use crate::{
     Setup,
-    endpoint::{Endpoint, Manner},
+    endpoint::{Behaviour, Endpoint},
     local::Directory,
     process::until,
     report::{self, percentile},
@@ -23,7 +23,7 @@ const QUIET: Duration = Duration::from_secs(5);
 const EVERY: Duration = Duration::from_millis(40);
 
 pub async fn run(setup: &Setup) -> Result<()> {
-    let (healthy, hanging) = (Endpoint::start(Manner::Healthy).await?, Endpoint::start(Manner::Hangs).await?);
+    let (healthy, hanging) = (Endpoint::start(Behaviour::Healthy).await?, Endpoint::start(Behaviour::Hangs).await?);
     let channels = [("healthy", &healthy), ("hanging", &hanging)];
     let directory = Directory::with(&channels.map(|(id, to)| workload::channel(id, &to.url, json!({})))).await?;
     let _workers = (directory.dev(setup, "one").await?, directory.dev(setup, "two").await?);

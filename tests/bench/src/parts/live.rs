@@ -10,7 +10,7 @@ use tokio::time::{sleep, sleep_until};
 use super::{compare::SMALL, pairs::builds_in_turns};
 use crate::{
     Setup,
-    endpoint::{Endpoint, Manner},
+    endpoint::{Behaviour, Endpoint},
     local::Directory,
     process::{Process, until},
     report::percentile,
@@ -93,7 +93,7 @@ fn ticks() -> Result<Ticks> {
 
 impl Served {
     async fn start(setup: &Setup) -> Result<Self> {
-        let endpoint = Endpoint::start(Manner::Healthy).await?;
+        let endpoint = Endpoint::start(Behaviour::Healthy).await?;
         let directory = Directory::with(&[workload::channel("orders", &endpoint.url, json!({}))]).await?;
         directory.doorstep(setup, &["--json", "keys", "create"], "key")?.finish().await?;
         let dev = directory.dev(setup, "log").await?;

@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use doorstep_core::{limits, ports::Queue};
+use doorstep_core::{domain::limits, store::ports::Queue};
 use serde_json::{Value, json};
 
 use crate::{
     Setup,
     cloud::Cloud,
-    endpoint::{Endpoint, Manner},
+    endpoint::{Behaviour, Endpoint},
     functions::INTAKE_BATCH,
-    lambda::Instance,
+    lambda::FunctionInstance,
     report, workload,
 };
 
@@ -28,7 +28,7 @@ const GREEDY: &str = "function transform(activity) {
 
 struct Case {
     name: &'static str,
-    manner: Manner,
+    behaviour: Behaviour,
     bytes: usize,
     channels: usize,
     steps: Value,
@@ -38,17 +38,22 @@ pub async fn run(setup: &Setup) -> Result<()> {
     let setup = &Setup { few_descriptors: true, ..setup.clone() };
     let (none, prefix) = (json!([]), json!([{"type": "add_prefix", "prefix": "[shop] "}]));
     let (script, widest) = (json!([{"type": "script", "source": GREEDY}]), setup.count(limits::CHANNELS_PER_MESSAGE));
-    let case =
-        |name, manner, bytes, channels, steps: &Value| Case { name, manner, bytes, channels, steps: steps.clone() };
+    let case = |name, behaviour, bytes, channels, steps: &Value| Case {
+        name,
+        behaviour,
+        bytes,
+        channels,
+        steps: steps.clone(),
+    };
     let mut rows = Vec::new();
     for case in [
-        case("1 KB messages", Manner::Healthy, 1024, 1, &none),
-        case("1 MiB messages", Manner::Healthy, LARGEST, 1, &none),
-        case("1 MiB messages that fail and are stored", Manner::Down, LARGEST, 1, &none),
-        case("1 MiB messages, each rewritten for many channels", Manner::Healthy, LARGEST, 100, &prefix),
-        case("1 MiB messages through greedy scripts", Manner::Healthy, LARGEST, 10, &script),
-        case("the widest fan-out", Manner::Healthy, 1024, widest, &none),
-        case("the widest fan-out, a full event, greedy scripts", Manner::Healthy, 75 * 1024, widest, &script),
+        case("1 KB messages", Behaviour::Healthy, 1024, 1, &none),
+        case("1 MiB messages", Behaviour::Healthy, LARGEST, 1, &none),
+        case("1 MiB messages that fail and are stored", Behaviour::Down, LARGEST, 1, &none),
+        case("1 MiB messages, each rewritten for many channels", Behaviour::Healthy, LARGEST, 100, &prefix),
+        case("1 MiB messages through greedy scripts", Behaviour::Healthy, LARGEST, 10, &script),
+        case("the widest fan-out", Behaviour::Healthy, 1024, widest, &none),
+        case("the widest fan-out, a full event, greedy scripts", Behaviour::Healthy, 75 * 1024, widest, &script),
     ] {
         rows.push(measure(setup, case).await?);
     }
@@ -58,7 +63,7 @@ pub async fn run(setup: &Setup) -> Result<()> {
 }
 
 async fn measure(setup: &Setup, case: Case) -> Result<Vec<String>> {
-    let endpoint = Endpoint::start(case.manner).await?;
+    let endpoint = Endpoint::start(case.behaviour).await?;
     let names: Vec<_> = (0..case.channels).map(|n| format!("c{n}")).collect();
     let settings = json!({"transformations": case.steps, "retry_policy": {"timeout_ms": 2000}});
     let channels: Vec<_> = names.iter().map(|name| workload::channel(name, &endpoint.url, settings.clone())).collect();
@@ -66,7 +71,7 @@ async fn measure(setup: &Setup, case: Case) -> Result<Vec<String>> {
     let message = |n| format!(r#"{{"channels":{},"activity":{}}}"#, json!(names), workload::activity(n, case.bytes));
     let messages = (2 * INTAKE_BATCH).min(16 * limits::MESSAGE_BYTES / case.bytes);
     cloud.messaging().produce(&(0..messages).map(message).collect::<Vec<_>>(), 1);
-    let (mut instance, mut event_bytes) = (Instance::start(setup, "first-attempt", &cloud).await?, 0);
+    let (mut instance, mut event_bytes) = (FunctionInstance::start(setup, "first-attempt", &cloud).await?, 0);
     for _ in 0..2 {
         let event = cloud.messaging().take(Queue::Intake, INTAKE_BATCH).context("the messages are gone")?;
         event_bytes = event.len();

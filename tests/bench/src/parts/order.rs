@@ -7,16 +7,20 @@ use std::{
 
 use anyhow::{Result, ensure};
 use doorstep_core::{
-    ids::{ChannelKey, DeliveryId},
-    ops::Remedy,
-    ports::Queue,
+    admin::{
+        actions::{self, RunOptions},
+        deliveries,
+    },
+    domain::ids::{ChannelKey, DeliveryId},
+    flow::Action,
+    store::ports::Queue,
 };
 use serde_json::{Value, json};
 use tokio::time::{interval, sleep};
 
 use crate::{
     Setup,
-    endpoint::{Endpoint, Manner},
+    endpoint::{Behaviour, Endpoint},
     local::Directory,
     process::until,
     report::{self, percentile, spread},
@@ -55,7 +59,7 @@ pub async fn run(setup: &Setup) -> Result<()> {
 }
 
 async fn rate(setup: &Setup, ordered: bool) -> Result<f64> {
-    let (endpoint, count) = (Endpoint::start(Manner::Healthy).await?, setup.count(10 * KEYS));
+    let (endpoint, count) = (Endpoint::start(Behaviour::Healthy).await?, setup.count(10 * KEYS));
     let directory = Directory::with(&[workload::channel("orders", &endpoint.url, json!({}))]).await?;
     directory.publish_each(0..count, |n| message("orders", n, "order_key", json!(ordered.then_some(n % KEYS)))).await?;
     let _dev = directory.dev(setup, "dev").await?;
@@ -72,7 +76,7 @@ async fn rate(setup: &Setup, ordered: bool) -> Result<f64> {
 
 /// The other keys are the same channel's. Its endpoint refuses the head once, and an operator then hurries that.
 async fn line(setup: &Setup, length: usize) -> Result<Vec<String>> {
-    let (endpoint, finished) = (Endpoint::start(Manner::RefusesTheFirst).await?, Cell::new(false));
+    let (endpoint, finished) = (Endpoint::start(Behaviour::RefusesTheFirst).await?, Cell::new(false));
     let waits = json!({"retry_policy": {"backoff": "fixed", "base_ms": 3_000_000}});
     let directory = Directory::with(&[workload::channel("orders", &endpoint.url, waits)]).await?;
     let _dev = directory.dev(setup, "dev").await?;
@@ -91,12 +95,22 @@ async fn line(setup: &Setup, length: usize) -> Result<Vec<String>> {
         marks.push(Instant::now());
         directory.publish_each(0..length, |n| message("orders", n, "order_key", json!("long"))).await?;
         let last = DeliveryId::of(&ChannelKey::new("default", "orders"), &format!("evt-{}", length - 1));
-        until("the line to form", async || Ok(directory.engine().show(None, &last).await.is_ok())).await?;
+        until("the line to form", async || {
+            Ok(deliveries::show(&workload::operator(), directory.instance(), &last).await.is_ok())
+        })
+        .await?;
         marks.push(Instant::now());
         sleep(QUIET).await;
         marks.push(Instant::now());
         let head = DeliveryId::of(&ChannelKey::new("default", "orders"), "evt-0");
-        directory.engine().remedy(None, &head, &Remedy::SendNow).await?;
+        actions::act(
+            &workload::operator(),
+            directory.instance(),
+            Action::SendNow,
+            &head.clone().into(),
+            RunOptions::default(),
+        )
+        .await?;
         until("the line to drain", async || Ok(endpoint.seen().accepted.contains_key(&(length - 1)))).await?;
         marks.push(Instant::now());
         finished.set(true);
@@ -117,11 +131,11 @@ async fn line(setup: &Setup, length: usize) -> Result<Vec<String>> {
 }
 
 pub async fn schedule(setup: &Setup) -> Result<()> {
-    let (endpoint, count) = (Endpoint::start(Manner::Healthy).await?, setup.count(1000));
+    let (endpoint, count) = (Endpoint::start(Behaviour::Healthy).await?, setup.count(1000));
     let directory = Directory::with(&[workload::channel("orders", &endpoint.url, json!({}))]).await?;
     let _dev = directory.dev(setup, "dev").await?;
     let (after, began, now) =
-        (|n: usize| QUIET + Duration::from_millis(7) * n as u32, Instant::now(), directory.engine().now());
+        (|n: usize| QUIET + Duration::from_millis(7) * n as u32, Instant::now(), directory.instance().now());
     directory.publish_each(0..count, |n| message("orders", n, "deliver_at", json!(now + after(n)))).await?;
     until("every delivery", async || Ok(endpoint.seen().accepted.len() == count)).await?;
     let late = |(&n, &came): (&usize, &Instant)| ((came - began).as_secs_f64() - after(n).as_secs_f64()) * 1000.0;

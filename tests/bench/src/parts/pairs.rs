@@ -7,8 +7,8 @@ use super::compare::{Case, LARGE, SMALL, Sample, embedded, functions};
 use crate::{
     Setup,
     cloud::Cloud,
-    endpoint::Manner,
-    lambda::Instance,
+    endpoint::Behaviour,
+    lambda::FunctionInstance,
     report::{self, median, spread},
     workload,
 };
@@ -16,7 +16,9 @@ use crate::{
 pub async fn tls(setup: &Setup) -> Result<()> {
     let (secured, mut rows) = (Setup { tls: true, ..setup.clone() }, Vec::new());
     for (count, bytes) in [(5000, SMALL), (500, LARGE)] {
-        rows.extend(in_turns([&secured, setup], "healthy", Case { manner: Manner::Healthy, count, bytes }).await?);
+        rows.extend(
+            in_turns([&secured, setup], "healthy", Case { behaviour: Behaviour::Healthy, count, bytes }).await?,
+        );
     }
     table("TLS, against plain HTTP", rows);
     Ok(())
@@ -29,15 +31,15 @@ pub async fn against(setup: &Setup) -> Result<()> {
     };
     let other = Setup { target, ..setup.clone() };
     let mut rows = vec![cold_starts([setup, &other]).await?];
-    for (name, tls, manner, count, bytes) in [
-        ("healthy", false, Manner::Healthy, 5000, SMALL),
-        ("healthy", false, Manner::Healthy, 500, LARGE),
-        ("TLS", true, Manner::Healthy, 5000, SMALL),
-        ("10% fail once", false, Manner::Flaky, 2000, SMALL),
-        ("an outage of 2 s", false, Manner::Outage, 300, SMALL),
+    for (name, tls, behaviour, count, bytes) in [
+        ("healthy", false, Behaviour::Healthy, 5000, SMALL),
+        ("healthy", false, Behaviour::Healthy, 500, LARGE),
+        ("TLS", true, Behaviour::Healthy, 5000, SMALL),
+        ("10% fail once", false, Behaviour::Flaky, 2000, SMALL),
+        ("an outage of 2 s", false, Behaviour::Outage, 300, SMALL),
     ] {
         let [ours, theirs] = [setup, &other].map(|setup| Setup { tls, ..setup.clone() });
-        rows.extend(in_turns([&ours, &theirs], name, Case { manner, count, bytes }).await?);
+        rows.extend(in_turns([&ours, &theirs], name, Case { behaviour, count, bytes }).await?);
     }
     table("This build, against the other", rows);
     Ok(())
@@ -94,7 +96,8 @@ async fn cold_starts([ours, theirs]: [&Setup; 2]) -> Result<Vec<String>> {
     let (cloud, mut pairs) =
         (Cloud::start(&[workload::channel("orders", "http://127.0.0.1/", json!({}))]).await?, Vec::new());
     let start = async |setup| -> Result<Sample> {
-        let Instance { start, start_cpu, process, .. } = &Instance::start(setup, "first-attempt", &cloud).await?;
+        let FunctionInstance { start, start_cpu, process, .. } =
+            &FunctionInstance::start(setup, "first-attempt", &cloud).await?;
         Ok(Sample { seconds: start.as_secs_f64(), cpu: *start_cpu, peak: process.peak()?, requests: 0 })
     };
     for _ in 0..=ours.rounds * 14 {

@@ -6,18 +6,18 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use doorstep_core::ports::Queue;
+use doorstep_core::store::ports::Queue;
 use serde_json::json;
 
 use crate::{
     Setup,
-    endpoint::{Endpoint, Manner},
+    endpoint::{Behaviour, Endpoint},
     local::Directory,
     report, workload,
 };
 
 pub async fn run(setup: &Setup) -> Result<()> {
-    let (endpoint, mut rows) = (Endpoint::start(Manner::Healthy).await?, Vec::new());
+    let (endpoint, mut rows) = (Endpoint::start(Behaviour::Healthy).await?, Vec::new());
     for lines in [1000, setup.count(30_000), setup.count(1_000_000)] {
         let directory = Directory::with(&[workload::channel("orders", &endpoint.url, json!({}))]).await?;
         let mut file = BufWriter::new(File::create(directory.path("messages"))?);

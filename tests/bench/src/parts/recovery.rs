@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use doorstep_core::ids::ChannelKey;
+use doorstep_core::admin::channels;
 use serde_json::json;
 
 use super::{
@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Setup,
-    endpoint::{Endpoint, Manner},
+    endpoint::{Behaviour, Endpoint},
     local::Directory,
     process::until,
     report, workload,
@@ -24,8 +24,8 @@ async fn directory_for(endpoint: &Endpoint) -> Result<Directory> {
 
 pub async fn restart(setup: &Setup) -> Result<()> {
     let once = async |setup: &Setup| {
-        let (count, endpoint) = (setup.count(1000), Endpoint::start(Manner::Healthy).await?);
-        let undisturbed = embedded(setup, Case { manner: Manner::Healthy, count, bytes: SMALL }).await?.seconds;
+        let (count, endpoint) = (setup.count(1000), Endpoint::start(Behaviour::Healthy).await?);
+        let undisturbed = embedded(setup, Case { behaviour: Behaviour::Healthy, count, bytes: SMALL }).await?.seconds;
         let directory = directory_for(&endpoint).await?;
         directory.publish("orders", 0..count, SMALL).await?;
         let (began, killed) = (Instant::now(), directory.dev(setup, "first").await?);
@@ -45,11 +45,11 @@ pub async fn restart(setup: &Setup) -> Result<()> {
 }
 
 pub async fn backlog(setup: &Setup) -> Result<()> {
-    let case = Case { manner: Manner::Healthy, count: setup.count(15_000), bytes: SMALL };
+    let case = Case { behaviour: Behaviour::Healthy, count: setup.count(15_000), bytes: SMALL };
     let healthy = case.count as f64 / embedded(setup, case).await?.seconds;
-    let (count, endpoint) = (setup.count(100_000), Endpoint::start(Manner::Healthy).await?);
-    let (directory, key) = (directory_for(&endpoint).await?, ChannelKey::new("default", "orders"));
-    directory.engine().pause_channel(&key, "a benchmark").await?;
+    let (count, endpoint) = (setup.count(100_000), Endpoint::start(Behaviour::Healthy).await?);
+    let (directory, who) = (directory_for(&endpoint).await?, workload::operator());
+    channels::pause(&who, directory.instance(), "orders", None).await?;
     directory.publish("orders", 0..count, SMALL).await?;
     let dev = directory.dev(setup, "log").await?;
     until("all to be held", async || {
@@ -58,7 +58,7 @@ pub async fn backlog(setup: &Setup) -> Result<()> {
     })
     .await?;
     let (idle, began) = (dev.cpu()?, Instant::now());
-    directory.engine().resume_channel(&key, "a benchmark").await?;
+    channels::resume(&who, directory.instance(), "orders", None).await?;
     until("the backlog", async || Ok(endpoint.seen().accepted.len() == count)).await?;
     endpoint.check_each_came_once(count)?;
     let (rate, cpu) = (count as f64 / began.elapsed().as_secs_f64(), (dev.cpu()? - idle) * 1000.0 / count as f64);

@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use doorstep_core::config::Config;
 use serde_json::json;
 use tokio::time::sleep;
 
 use super::{compare::SMALL, pairs::builds_in_turns};
 use crate::{
     Setup,
-    endpoint::{Endpoint, Manner},
+    endpoint::{Behaviour, Endpoint},
     local::Directory,
     process::until,
     workload,
@@ -30,15 +29,14 @@ pub async fn run(setup: &Setup) -> Result<()> {
 
 /// Just after the rules were stored, and once that change is old. Only the last rule matches.
 async fn cpu_ms(setup: &Setup, count: usize) -> Result<[f64; 2]> {
-    let endpoint = Endpoint::start(Manner::Healthy).await?;
+    let endpoint = Endpoint::start(Behaviour::Healthy).await?;
     let directory = Directory::with(&[workload::channel("orders", &endpoint.url, json!({}))]).await?;
     let rule = |n: usize| {
         let value = if n == count { "order.paid".into() } else { format!("order.other-{n}") };
         json!({"id": format!("r{n}"), "when": {"field": "type", "op": "eq", "value": value}, "channels": ["orders"]})
     };
-    let config = json!({"rules": Vec::from_iter((1..=count).map(rule))}).to_string();
-    let engine = directory.engine();
-    engine.apply(&engine.plan(&Config::parse(&config, None, &|_| None)?, false).await?).await?;
+    let instance = directory.instance();
+    workload::apply(instance, json!({"rules": Vec::from_iter((1..=count).map(rule))})).await?;
     let dev = directory.dev(setup, "log").await?;
     let measure = async |messages: usize| {
         let (first, idle) = (endpoint.seen().accepted.len(), dev.cpu()?);
@@ -53,8 +51,8 @@ async fn cpu_ms(setup: &Setup, count: usize) -> Result<[f64; 2]> {
     measure(1).await?;
     let changed = measure(MESSAGES / 4).await?;
     // Without the note of the change, the tenant is as it would be five minutes later.
-    if let Some(note) = engine.ports.catalog.get(HISTORY, "default").await? {
-        engine.ports.catalog.delete(HISTORY, "default", &note.token).await?;
+    if let Some(note) = instance.ports.config.get(HISTORY, "default").await? {
+        instance.ports.config.delete(HISTORY, "default", &note.token).await?;
     }
     measure(1).await?;
     Ok([changed, measure(MESSAGES).await?])

@@ -1,7 +1,7 @@
 //! Losing the retry queue, DynamoDB, or the process.
 
 use doorstep_aws::SystemClock;
-use doorstep_core::ports::Clock;
+use doorstep_core::store::ports::Clock;
 use serde_json::{Value, json};
 
 use crate::{

@@ -94,7 +94,7 @@ fn an_emptied_file_beside_a_full_one_is_an_error() {
 fn a_command_in_the_wrong_directory_says_where_it_made_a_new_one() {
     for command in ["status", "dead list", "publish"] {
         let system = System::stopped();
-        let run = || system.cli.feed(command, &message("evt-1", "orders", "hi")).err;
+        let run = || system.operator.feed(command, &message("evt-1", "orders", "hi")).err;
         assert_says(&run(), &format!("no data directory at {}", system.cli.path("data").display()));
         assert_eq!(run(), "");
     }

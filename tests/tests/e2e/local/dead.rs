@@ -65,6 +65,8 @@ fn filters_cursors_and_the_summary_find_what_failed() {
         assert_eq!(system.cli.json(&format!("dead list {filters}")).len(), count, "{filters}");
     }
     assert_eq!(system.operator.json("dead list").len(), 30);
+    system.operator.run("--tenant other dead list").fails_with(&["there is no tenant `other`"]);
+    system.operator.run("--tenant other keys create").ok();
     assert_eq!(system.operator.json("--tenant other dead list").len(), 0);
     system.operator.run(&format!("--tenant other dead show {}", text(&all[0]["id"]))).fails_with(&["no delivery"]);
 
@@ -182,9 +184,8 @@ fn a_replay_that_says_what_it_saw_acts_once_and_sending_again_has_its_own_comman
     system.cli.run(&format!("dead replay {id} --seen {seen}")).ok();
     system.await_status(&id, "sent");
     system.cli.run(&format!("dead replay {id} --seen {seen}")).fails_with(&["has changed since it was shown"]);
-    for command in ["deliveries send-again", "dead replay"] {
-        system.cli.run(&format!("{command} {id}")).ok();
-        system.await_status(&id, "sent");
-    }
-    assert_eq!(endpoint.requests().len(), 4);
+    system.cli.run(&format!("dead replay {id}")).fails_with(&["sent"]);
+    system.cli.run(&format!("deliveries send-again {id}")).ok();
+    system.await_status(&id, "sent");
+    assert_eq!(endpoint.requests().len(), 3);
 }

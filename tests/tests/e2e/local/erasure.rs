@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::rig::{Endpoint, Reply, System, channel, until};
-use doorstep_core::ports::Queue;
+use doorstep_core::store::ports::Queue;
 
 /// The files of the data directory that hold the text.
 fn files_with(system: &System, text: &str) -> Vec<String> {

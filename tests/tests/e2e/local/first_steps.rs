@@ -60,7 +60,7 @@ fn listen_refuses_a_request_signed_with_another_secret() {
 
 #[test]
 fn a_failure_exits_with_1_and_names_its_cause_and_a_wrong_usage_with_2() {
-    let (cli, absent) = (Cli::new(), doorstep_core::ids::DeliveryId::of(&Default::default(), "absent"));
+    let (cli, absent) = (Cli::new(), doorstep_core::domain::ids::DeliveryId::of(&Default::default(), "absent"));
     for (command, cause) in [
         ("apply missing.yaml", "missing.yaml"),
         ("publish missing.jsonl", "missing.jsonl"),

@@ -13,7 +13,7 @@ fn file(owner: &str, ids: &[&str]) -> String {
 }
 
 #[test]
-fn a_file_with_an_owner_prunes_only_its_own_and_one_without_warns_first() {
+fn a_file_with_an_owner_prunes_only_its_own_and_one_without_nothing_of_theirs() {
     let system = System::stopped();
     let (cli, dev) = (&system.operator, system.dev());
     let (key, theirs) =
@@ -23,8 +23,7 @@ fn a_file_with_an_owner_prunes_only_its_own_and_one_without_warns_first() {
     cli.feed("apply -", &file("owner: shop", &["kept", "dropped"])).ok();
     cli.feed("apply -", &file("owner: billing", &["invoices"])).ok();
 
-    let unowned = cli.feed("apply - --prune --dry-run", &file("", &["kept"]));
-    assert_says(&unowned.err, "deletes 4 objects, among them 2 made through the API, 2 of a file that names an owner");
+    assert_says(&cli.feed("apply - --prune --dry-run", &file("", &["kept"])).ok(), "0 to delete");
     cli.feed("apply - --prune --yes", &file("owner: ''", &["kept"])).fails_with(&["owner"]);
     cli.feed("apply - --prune --yes", &file("owner: shop", &["kept"])).ok();
     assert_eq!(each(&cli.json("channels list"), "id"), ["invoices", "kept", "theirs"]);
@@ -98,13 +97,13 @@ fn a_dry_run_shows_a_scripts_lines_and_tells_two_masked_urls_apart() {
 }
 
 #[test]
-fn apply_warns_before_it_puts_back_a_secret_that_was_rotated_away() {
+fn a_dry_run_warns_of_a_secret_that_was_rotated_away() {
     let (cli, secret) = (Cli::new(), format!("whsec_{}", "B".repeat(32)));
     let config = format!("channels: [{{id: orders, secret: {secret}, config: {{url: 'https://example.com'}}}}]");
     assert_eq!(cli.feed("apply -", &config).err, "");
     assert_says(&cli.run("channels rotate-secret orders --grace 0s").err, "revoked");
     assert_says(&cli.run("channels rotate-secret orders --grace 1h").err, "also signs until");
-    assert_says(&cli.feed("apply - --dry-run", &config).err, "puts back a secret that was rotated away");
+    assert_says(&cli.feed("apply - --dry-run", &config).err, "rotated away, so the current one stays");
 }
 
 #[test]

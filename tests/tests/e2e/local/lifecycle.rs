@@ -9,7 +9,7 @@ use std::{
     time::Instant,
 };
 
-use doorstep_core::{delivery::State, ids::DeliveryId};
+use doorstep_core::{domain::ids::DeliveryId, store::delivery::State};
 use doorstep_embedded::Runtime;
 use serde_json::json;
 

@@ -45,16 +45,19 @@ fn sealing_hides_a_stored_channel_and_a_process_asks_kms_once() {
     assert_eq!([(); 2].map(|()| system.operator.one("channels seal")["sealed"].clone()), [1, 0]);
     assert!(!stored(&system).contains("whsec_") && !stored(&system).contains("hush"));
 
-    let (before, _dev) = (aws.requests().len(), system.dev());
+    let before = aws.requests().len();
     system.publish_many("evt", "orders", 50);
     system.publish_many("evt", "audit", 50);
+    // Each `publish` reads its channel, to tell an id from a uid.
+    assert_eq!(aws.requests().len(), before + 2);
+    let _dev = system.dev();
     assert!(
         endpoint
             .await_requests(100)
             .iter()
             .all(|request| request.is_signed_with(SIGNING) == (request.target == "/hush"))
     );
-    assert_eq!(aws.requests().len(), before + 1);
+    assert_eq!(aws.requests().len(), before + 3);
 
     without_key.run("channels seal").fails_with(&["no key"]);
     assert_eq!(without_key.one("channels seal --undo")["opened"], 2);

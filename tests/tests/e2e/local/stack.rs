@@ -1,18 +1,25 @@
 //! `--stack`, against a stand-in for AWS that has no LocalStack behind it.
 
-use crate::rig::{Cli, Endpoint, Reply};
+use serde_json::{Value, json};
 
-/// An AWS whose one stack has these `AllowedTargets`, and whose tables are empty.
-fn with_stack(allowed_targets: &str) -> Endpoint {
+use crate::rig::{Cli, Endpoint, Reply, message};
+
+/// CloudFormation's answer about a stack with these `AllowedTargets`.
+fn described(allowed_targets: &str) -> String {
     let names = "DeliveriesTable ActivitiesTable ConfigTable StatusTopicArn \
                  IntakeQueueUrl RetryQueueUrl DeadLetterQueueUrl QuarantineQueueUrl";
     let output = |name| format!("<member><OutputKey>{name}</OutputKey><OutputValue>{name}</OutputValue></member>");
     let outputs: String = names.split(' ').map(output).collect();
-    let described = format!(
+    format!(
         "<DescribeStacksResponse><DescribeStacksResult><Stacks><member><Outputs>{outputs}</Outputs><Parameters><member>\
          <ParameterKey>AllowedTargets</ParameterKey><ParameterValue>{allowed_targets}</ParameterValue>\
          </member></Parameters></member></Stacks></DescribeStacksResult></DescribeStacksResponse>"
-    );
+    )
+}
+
+/// An AWS with that one stack, whose tables are empty.
+fn with_stack(allowed_targets: &str) -> Endpoint {
+    let described = described(allowed_targets);
     Endpoint::answering(move |request| {
         Reply::body(200, if request.body.contains("DescribeStacks") { &described } else { "{}" })
     })
@@ -44,4 +51,24 @@ fn requests_to_dynamodb_are_signed_and_carry_one_fixed_user_agent() {
     assert!(headers["authorization"].as_bytes().starts_with(b"AWS4-HMAC-SHA256 "));
     assert_eq!(headers["user-agent"], concat!("Doorstep/", env!("CARGO_PKG_VERSION")));
     assert_eq!(headers.get("x-amz-user-agent"), None);
+}
+
+#[test]
+fn a_producer_with_no_right_to_the_tables_publishes_and_is_refused_by_them_only_once() {
+    for tenant in ["", "--tenant acme"] {
+        let aws = Endpoint::answering(|request| match request.headers.get("x-amz-target") {
+            None => Reply::body(200, &described("")),
+            Some(target) if target.as_bytes().starts_with(b"AmazonSQS") => {
+                let entries = request.json()["Entries"].take();
+                let sent = |entry: &Value| json!({"Id": entry["Id"], "MessageId": "m", "MD5OfMessageBody": ""});
+                let all = Vec::from_iter(entries.as_array().unwrap().iter().map(sent));
+                Reply::body(200, &json!({"Successful": all, "Failed": []}).to_string())
+            }
+            Some(_) => Reply::body(400, r#"{"__type": "AccessDeniedException", "message": "not authorized"}"#),
+        });
+        let messages = Vec::from_iter((0..30).map(|n| message(&format!("evt-{n}"), "orders", "hello")));
+        assert_eq!(cli(&aws).with(tenant).feed("publish", &messages.join("\n")).ok(), "Published 30 messages.\n");
+        let refused = aws.requests().iter().filter(|request| request.answered == Some(400)).count();
+        assert!(refused <= 1, "{refused} calls were refused");
+    }
 }

@@ -129,6 +129,14 @@ impl Endpoint {
         counts
     }
 
+    /// The `text` of each activity that got a 200, sorted.
+    pub fn accepted_texts(&self) -> Vec<String> {
+        let accepted = self.requests().into_iter().filter(|request| request.answered == Some(200));
+        let mut texts = Vec::from_iter(accepted.map(|request| super::text(&request.json()["text"])));
+        texts.sort();
+        texts
+    }
+
     #[track_caller]
     pub fn assert_accepted_once(&self, ids: &[String]) {
         assert_eq!(self.accepted(), ids.iter().map(|id| (id.clone(), 1)).collect());

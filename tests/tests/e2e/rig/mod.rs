@@ -5,6 +5,7 @@ mod cli;
 mod endpoint;
 mod http;
 mod process;
+mod served;
 mod stack;
 mod system;
 mod wait;
@@ -15,6 +16,7 @@ pub use self::{
     endpoint::{Endpoint, Reply},
     http::call,
     process::Process,
+    served::{Client, Served, from_now},
     stack::{Build, Outage, SOURCE},
     system::{System, channel, message, text, time},
     wait::{block_on, until},

@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use doorstep_core::{
-    ports::{Outgoing, Queue},
-    time::Time,
+    domain::time::Time,
+    store::ports::{Outgoing, Queue},
 };
 use serde_json::{Value, json};
 
@@ -142,12 +142,21 @@ impl System {
             Aws::get().sqs("SendMessage", json!({"QueueUrl": url, "MessageBody": body}));
             return;
         }
-        block_on(async {
-            let (dir, middleware) = (self.cli.path("data"), doorstep_extensions::middleware());
-            let runtime = doorstep_embedded::Runtime::open(&dir, &|_| None, middleware).await.unwrap();
-            let outgoing = Outgoing { body: body.into(), delay_seconds: 0, group: self.tenant.clone() };
-            runtime.engine.ports.queues.send(queue, &[outgoing]).await.remove(0).unwrap();
-        });
+        let outgoing = Outgoing { body: body.into(), delay_seconds: 0, group: self.tenant.clone() };
+        block_on(self.opened().engine.ports.queues.send(queue, &[outgoing])).remove(0).unwrap();
+    }
+
+    /// Leaves an object as one that was stored before owners were noted.
+    pub fn forget_owner(&self, key: &str) {
+        let runtime = self.opened();
+        let store = &runtime.engine.ports.config;
+        let note = block_on(store.get("owner", key)).unwrap().expect("a note of its owner");
+        block_on(store.delete("owner", key, &note.token)).unwrap();
+    }
+
+    fn opened(&self) -> doorstep_embedded::Runtime {
+        let (dir, middleware) = (self.cli.path("data"), doorstep_extensions::middleware());
+        block_on(doorstep_embedded::Runtime::open(&dir, &|_| None, middleware)).unwrap()
     }
 
     #[track_caller]
@@ -173,7 +182,12 @@ impl System {
     /// Waits until a list has exactly that many lines.
     #[track_caller]
     pub fn await_list(&self, command: &str, count: usize) -> Vec<Value> {
-        until(&format!("{count} lines from `{command}`"), || self.cli.json(command), |lines| lines.len() == count)
+        // A tenant that has no channel exists only once a message has left a record.
+        let look = || match self.cli.run(&format!("--json {command}")) {
+            ran if ran.err.contains("there is no tenant") => Vec::new(),
+            ran => ran.lines(),
+        };
+        until(&format!("{count} lines from `{command}`"), look, |lines| lines.len() == count)
     }
 
     #[track_caller]

@@ -29,7 +29,7 @@ fn events_follow_subscriptions_and_are_backfilled_and_erased(system: &System) {
 
     system.add_channel("archive", &archive, json!({}));
     system.cli.run("channels pause archive").ok();
-    system.cli.run("channels backfill shop --since 1h --to archive --yes").ok();
+    assert!(system.cli.one("channels backfill shop --since 1h --to archive --yes")["requeued"].as_u64() > Some(0));
     system.await_list("deliveries list --status paused", 2);
     assert_has(&system.cli.one("erase --tag user:7 --yes")["erased"], json!({"deliveries": 2, "cancelled": 1}));
     system.cli.run("channels resume archive").ok();

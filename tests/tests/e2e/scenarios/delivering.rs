@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use doorstep_core::{
-    ports::Queue,
-    ticket::{Ticket, Wakes},
-    time::Time,
+    domain::time::Time,
+    store::{
+        ports::Queue,
+        ticket::{Ticket, Wakes},
+    },
 };
 use serde_json::json;
 

@@ -14,17 +14,21 @@ fn a_job_is_listed_and_cancelled_by_someone_else(system: &System) {
     system.await_list("dead list", 3);
     system.publish_one("evt-0", "orders", "another text");
     system.await_list("dead list", 4);
-    assert_says(&system.cli.run("dead replay --all --dry-run").err, "1 of these is an id conflict");
+    assert_says(&system.cli.run("dead replay --all --dry-run").err, "1 more is left out");
+    let conflicts = system.cli.run("dead replay --all --reason id_conflict --dry-run");
+    assert_says(&conflicts.err, "1 of these is an id conflict");
     endpoint.mend();
 
     let slow = system.cli.start("dead replay --all --yes --rate 1/h");
     let job = until("progress", || system.cli.json("jobs list"), |jobs| each(jobs, "done") == [1]).remove(0);
-    assert_has(&job, json!({"state": "running", "expected": 4}));
+    assert_has(&job, json!({"state": "running", "expected": 3}));
     assert_eq!(system.cli.one(&format!("jobs cancel {}", text(&job["id"])))["state"], "cancelled");
     assert!(!until("the command to end", || slow.ended(), Option::is_some).unwrap().success());
     system.await_list("dead list", 3);
 
     system.cli.run("dead replay --all --yes --detach").ok();
+    system.await_list("deliveries list --status sent", 3);
+    system.cli.run("dead replay --all --reason id_conflict --yes --detach").ok();
     system.await_list("deliveries list --status sent", 4);
 }
 

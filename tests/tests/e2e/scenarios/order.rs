@@ -94,7 +94,8 @@ fn waits_are_kept_cancelled_and_ended(system: &System) {
     system.await_list("deliveries list --status pending", 2);
     system.cli.run(&format!("deliveries cancel {}", ids[2])).ok();
     assert_says(&system.cli.run(&format!("deliveries cancel {}", ids[0])).err, "is sent already");
-    assert_says(&system.cli.run("deliveries send-now --all --yes").ok(), "1 waiting delivery hurried");
+    assert_says(&system.cli.run("deliveries send-now --all --yes").err, "--scheduled");
+    assert_says(&system.cli.run("deliveries send-now --all --scheduled --yes").ok(), "1 waiting delivery hurried");
     system.await_status(&ids[3], "sent");
     system.await_list("dead list --reason cancelled", 1);
     assert_says(&system.cli.run(&format!("dead replay {}", ids[2])).err, "It waits for its time");

@@ -1,6 +1,6 @@
 //! CloudEvents, attributes and traces, from the queue to the endpoint.
 
-use doorstep_core::ports::Queue;
+use doorstep_core::store::ports::Queue;
 use serde_json::json;
 
 use super::{TRACE, attempts, history};

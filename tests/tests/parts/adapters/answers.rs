@@ -2,9 +2,9 @@
 
 use std::{future::pending, time::Duration};
 
-use doorstep_core::{
-    decide::{Outcome, Trouble},
+use doorstep_core::domain::{
     limits,
+    outcome::{Outcome, Trouble},
     time::Time,
 };
 use futures_util::future::join_all;
@@ -38,7 +38,9 @@ async fn the_status_decides() {
         assert_eq!((answer.outcome, answer.status), (outcome, Some(status)));
         assert_eq!(answer.excerpt.unwrap(), r#"{"ok":false}"#);
     }
-    assert_eq!(endpoint.requests().len(), 11);
+    let as_svix = channel("webhook", json!({"url": endpoint.url("/410"), "svix": true}));
+    let answer = Sender::new().send(&with_policy(as_svix, json!({"retry_on": ["4xx"]}))).await;
+    assert_eq!((answer.outcome, endpoint.requests().len()), (Outcome::Gone("HTTP 410".into()), 12));
 }
 
 #[tokio::test]

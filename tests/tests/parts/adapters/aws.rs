@@ -1,6 +1,9 @@
 //! SNS, EventBridge and SES: what is allowed, what is sent, and what their errors mean. They also run under LocalStack.
 
-use doorstep_core::{channel::Channel, decide::Outcome, ports::Destinations};
+use doorstep_core::{
+    domain::{channel::Channel, outcome::Outcome},
+    store::ports::Destinations,
+};
 use serde_json::{Value, json};
 
 use super::{endpoint::*, sender::*, sqs::sender_with};

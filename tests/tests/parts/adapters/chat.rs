@@ -1,6 +1,6 @@
 //! Discord, Teams and Telegram, against servers that answer as each one's reference says.
 
-use doorstep_core::{channel::Channel, decide::Outcome};
+use doorstep_core::domain::{channel::Channel, outcome::Outcome};
 use serde_json::{Value, json};
 
 use super::{endpoint::*, sender::*};

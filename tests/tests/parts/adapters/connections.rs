@@ -2,7 +2,7 @@
 //! within its attempt.
 
 use doorstep_adapters::IDLE_CONNECTIONS;
-use doorstep_core::decide::Outcome;
+use doorstep_core::domain::outcome::Outcome;
 use futures_util::future::join_all;
 use serde_json::json;
 use tokio::net::{TcpSocket, TcpStream};

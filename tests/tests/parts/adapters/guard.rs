@@ -4,7 +4,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use doorstep_adapters::{DefaultTargets, guard::Guard};
-use doorstep_core::{decide::Outcome, ports::Destinations};
+use doorstep_core::{domain::outcome::Outcome, store::ports::Destinations};
 use proptest::prelude::*;
 use serde_json::json;
 

@@ -1,6 +1,6 @@
 //! Each type of channel has a page in the manual, and the channels on it can be saved.
 
-use doorstep_core::{CHANNEL_TYPES, config::Config, ports::Destinations};
+use doorstep_core::{CHANNEL_TYPES, domain::config::Config, store::ports::Destinations};
 use serde_json::json;
 
 use super::sender::*;

@@ -5,10 +5,10 @@ use std::{
     time::Duration,
 };
 
-use base64::{Engine, engine::general_purpose::STANDARD};
-use doorstep_core::{
+use base64::{Engine as _, engine::general_purpose::STANDARD};
+use doorstep_core::domain::{
     channel::Channel,
-    decide::{Outcome, Trouble},
+    outcome::{Outcome, Trouble},
 };
 use futures_util::future::join_all;
 use serde_json::{Value, json};

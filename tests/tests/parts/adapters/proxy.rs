@@ -1,7 +1,7 @@
 //! The egress proxy, against one that the test serves. It passes nothing on, and answers as the endpoint itself.
 
 use doorstep_adapters::DefaultTargets;
-use doorstep_core::decide::Outcome;
+use doorstep_core::domain::outcome::Outcome;
 
 use super::{endpoint::*, sender::*, tls};
 

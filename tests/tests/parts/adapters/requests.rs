@@ -2,9 +2,11 @@
 
 use doorstep_adapters::{Adapters, DefaultTargets, signing};
 use doorstep_core::{
-    channel::{Channel, Retiring, Secret},
-    ports::Destinations,
-    time::{DAY, Time},
+    domain::{
+        channel::{Channel, Retiring, Secret},
+        time::{DAY, Time},
+    },
+    store::ports::Destinations,
 };
 use serde_json::json;
 use standardwebhooks::Webhook;

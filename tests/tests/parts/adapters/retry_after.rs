@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use doorstep_adapters::retry_after::parse;
-use doorstep_core::time::{DAY, Time};
+use doorstep_core::domain::time::{DAY, Time};
 use proptest::prelude::*;
 
 use crate::generated::seeded;

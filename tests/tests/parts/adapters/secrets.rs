@@ -1,6 +1,6 @@
 //! No credential reaches an error, an excerpt or a shown channel.
 
-use doorstep_core::channel::Channel;
+use doorstep_core::domain::channel::Channel;
 use serde_json::json;
 
 use super::{endpoint::*, sender::*};

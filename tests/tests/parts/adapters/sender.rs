@@ -11,13 +11,15 @@ use std::{
 use async_trait::async_trait;
 use doorstep_adapters::{Adapters, AwsConfig, DefaultTargets, Resolver};
 use doorstep_core::{
-    activity::Activity,
-    channel::Channel,
-    decide::{Answer, Outcome, Trouble},
-    ids::DeliveryId,
-    policy::PolicyKeys,
-    ports::{About, Destinations, Request},
-    time::Time,
+    domain::{
+        activity::Activity,
+        channel::Channel,
+        ids::DeliveryId,
+        outcome::{Answer, Outcome, Trouble},
+        policy::PolicyKeys,
+        time::Time,
+    },
+    store::ports::{About, Destinations, Request},
 };
 use serde_json::{Value, json};
 
@@ -97,10 +99,8 @@ impl Sender {
         let (id, activity) = (&DeliveryId(ID.into()), &Activity::parse(activity).unwrap());
         let policy = &channel.retry_policy.over(&PolicyKeys::default());
         let request = Request { id, channel, activity, policy, timeout: policy.timeout(), now: self.now };
-        let sent = tokio::time::timeout(
-            policy.timeout() + Duration::from_secs(20),
-            self.adapters.send_with(request, &self.about),
-        );
+        let sent =
+            tokio::time::timeout(policy.timeout() + Duration::from_secs(20), self.adapters.send(request, &self.about));
         sent.await.expect("the send ends")
     }
 }

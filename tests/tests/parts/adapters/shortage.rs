@@ -3,7 +3,7 @@
 use std::{fs::File, process::Command};
 
 use doorstep_adapters::{Adapters, DefaultTargets, DescriptorBudget, IDLE_CONNECTIONS, request_limit};
-use doorstep_core::decide::{Outcome, Trouble};
+use doorstep_core::domain::outcome::{Outcome, Trouble};
 use futures_util::{StreamExt, stream};
 use serde_json::json;
 

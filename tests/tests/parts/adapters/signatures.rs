@@ -1,11 +1,13 @@
 //! Ed25519 and `config.hmac`. `tests/vendors` checks them with other people's libraries.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
+use base64::{Engine as _, engine::general_purpose::STANDARD};
 use doorstep_adapters::signing;
 use doorstep_core::{
-    channel::{Channel, Secret},
-    ports::Destinations,
-    time::Time,
+    domain::{
+        channel::{Channel, Secret},
+        time::Time,
+    },
+    store::ports::Destinations,
 };
 use serde_json::{Value, json};
 

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use doorstep_core::{
+use doorstep_core::domain::{
     channel::Channel,
-    decide::{Outcome, Trouble},
+    outcome::{Outcome, Trouble},
 };
 use serde_json::json;
 

@@ -1,6 +1,6 @@
 //! SMS, against a server that answers as Twilio's reference says.
 
-use doorstep_core::{channel::Channel, decide::Outcome};
+use doorstep_core::domain::{channel::Channel, outcome::Outcome};
 use serde_json::{Value, json};
 
 use super::{endpoint::*, sender::*};

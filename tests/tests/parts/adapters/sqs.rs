@@ -7,10 +7,12 @@ use aws_sdk_sqs::config::{Credentials, SharedCredentialsProvider};
 use aws_smithy_http_client::Builder;
 use doorstep_adapters::DefaultTargets;
 use doorstep_core::{
-    channel::Channel,
-    decide::{Outcome, Trouble},
-    limits,
-    ports::Destinations,
+    domain::{
+        channel::Channel,
+        limits,
+        outcome::{Outcome, Trouble},
+    },
+    store::ports::Destinations,
 };
 use serde_json::json;
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use doorstep_adapters::DefaultTargets;
-use doorstep_core::ports::Destinations;
+use doorstep_core::store::ports::Destinations;
 use futures_util::{
     StreamExt,
     future::{join_all, select_all},
@@ -72,7 +72,7 @@ async fn serve(tls: TlsAcceptor) -> Endpoint {
     .await
 }
 
-fn https(host: &str, endpoint: &Endpoint) -> doorstep_core::channel::Channel {
+fn https(host: &str, endpoint: &Endpoint) -> doorstep_core::domain::channel::Channel {
     webhook(format!("https://{host}:{}/in", endpoint.address.port()))
 }
 

@@ -71,7 +71,7 @@ async fn an_encoded_answer_is_shown_as_its_text() {
         assert_eq!(excerpt(header, &body).await, "refusé: ***", "{header}");
     }
     let long = excerpt("content-encoding: gzip", &gzip(&vec![b'a'; 1_000_000])).await;
-    assert!(long.starts_with("aaa") && long.len() <= doorstep_core::limits::EXCERPT_BYTES);
+    assert!(long.starts_with("aaa") && long.len() <= doorstep_core::domain::limits::EXCERPT_BYTES);
 }
 
 #[tokio::test]

@@ -1,8 +1,8 @@
 //! WhatsApp, against a server that answers as the Cloud API's reference says.
 
-use doorstep_core::{
+use doorstep_core::domain::{
     channel::Channel,
-    decide::{Outcome, Trouble},
+    outcome::{Outcome, Trouble},
 };
 use serde_json::{Value, json};
 

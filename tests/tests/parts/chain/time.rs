@@ -6,7 +6,7 @@ use std::{
 };
 
 use doorstep_core::{
-    decide::{Outcome, Trouble},
+    domain::outcome::{Outcome, Trouble},
     middleware::{Activity, CHAIN_WAIT_LIMIT, ChannelInfo, Isolated, Middleware, Options, Ran, Registry, Stop},
 };
 use futures_util::FutureExt;

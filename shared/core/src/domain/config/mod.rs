@@ -10,23 +10,14 @@ use serde_json::Value;
 
 use crate::{
     Error, Fault, Result,
-    domain::{
-        channel::Channel,
-        event_type::EventType,
-        limits,
-        rules::Rule,
-        settings::Variables,
-        tenant::{Tenant, TenantSettings},
-    },
+    domain::{channel::Channel, event_type::EventType, limits, rules::Rule, settings::Variables, tenant::Tenant},
 };
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Config {
     pub channels: Vec<Channel>,
     pub rules: Vec<Rule>,
     pub tenants: Vec<Tenant>,
-    /// The further settings of those tenants, by id.
-    pub tenant_settings: BTreeMap<String, TenantSettings>,
     pub event_types: Vec<EventType>,
     /// The only tenant that this configuration may touch.
     pub tenant: Option<String>,
@@ -36,7 +27,7 @@ pub struct Config {
     warnings: Vec<Fault>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 struct Places {
     /// By paths such as `channels[0].config.url`.
     lines: BTreeMap<String, u64>,
@@ -59,22 +50,22 @@ impl Config {
     /// allowed. `${NAME}` is looked up in `variables`.
     pub fn parse(text: &str, tenant: Option<&str>, variables: Variables) -> Result<Self> {
         if text.len() > limits::CONFIG_FILE_BYTES {
-            return Err(Error::Invalid(format!("the file is over the limit of {} bytes", limits::CONFIG_FILE_BYTES)));
+            return Err(Error::invalid(format!("the file is over the limit of {} bytes", limits::CONFIG_FILE_BYTES)));
         }
-        let yaml::Tree { value, lines, mut faults, warnings } = yaml::read(text, variables).map_err(Error::Invalid)?;
+        let yaml::Tree { value, lines, mut faults, warnings } = yaml::read(text, variables).map_err(Error::invalid)?;
         let mut config = Config { tenant: tenant.map(Into::into), warnings, ..Config::default() };
         config.places.lines = lines;
         if value.is_null() {
-            return Err(Error::Invalid("the file is empty: it needs `channels`, `rules` or `tenants`".into()));
+            return Err(Error::invalid("the file is empty: it needs `channels`, `rules` or `tenants`"));
         }
         if value.is_array() {
-            return Err(Error::Invalid("the file is a list: put it under `channels`, `rules` or `tenants`".into()));
+            return Err(Error::invalid("the file is a list: put it under `channels`, `rules` or `tenants`"));
         }
         let sections: Sections = Fault::parse(&value).map_err(|fault| config.refusal(vec![fault]))?;
         if value.get("owner").is_some() {
-            // An empty owner must not be taken for none, which prunes everything.
+            // An empty owner must not be taken for none, which prunes what other files have made.
             let owner = sections.owner.unwrap_or_default();
-            faults.extend(crate::ids::check_name(&owner).err().map(|why| Fault::new("owner", why)));
+            faults.extend(crate::domain::ids::check_name(&owner).err().map(|why| Fault::new("owner", why)));
             config.owner = Some(owner);
         }
         config.channels = config.section("channels", sections.channels, &mut faults, |_, v| Channel::parse(v));
@@ -82,23 +73,12 @@ impl Config {
             let rule = Rule::parse(v)?;
             Ok(if v.get("position").is_some() { rule } else { Rule { position: n as u32, ..rule } })
         });
-        for tenant in config.section("tenants", sections.tenants, &mut faults, |_, v| TenantSettings::parse(v)) {
-            config.tenants.push(Tenant { id: tenant.id.clone(), events_channel: tenant.events_channel.clone() });
-            config.tenant_settings.insert(tenant.id.clone(), tenant);
-        }
+        config.tenants = config.section("tenants", sections.tenants, &mut faults, |_, v| Tenant::parse(v));
         config.event_types = config.section("event_types", sections.event_types, &mut faults, |_, v| {
             Fault::unless(tenant.is_none(), "", "is shared by all tenants, so apply it without --tenant")?;
             EventType::parse(v)
         });
         if faults.is_empty() { Ok(config) } else { Err(config.refusal(faults)) }
-    }
-
-    pub(crate) fn whole_tenants(&self) -> Vec<TenantSettings> {
-        let whole = |Tenant { id, events_channel }| {
-            let further = self.tenant_settings.get(&id).cloned().unwrap_or_default();
-            TenantSettings { id, events_channel, ..further }
-        };
-        self.tenants.iter().cloned().map(whole).collect()
     }
 
     fn section<T>(
@@ -121,7 +101,8 @@ impl Config {
                 // `transformations:` with nothing after it means none. An empty `secret:` or `when:` is a slip.
                 map.retain(|key, value| !value.is_null() || key == "secret" || key == "when");
                 if matches!(section, "channels" | "rules") {
-                    map.entry("tenant").or_insert(self.tenant.as_deref().unwrap_or(crate::ids::DEFAULT_TENANT).into());
+                    map.entry("tenant")
+                        .or_insert(self.tenant.as_deref().unwrap_or(crate::domain::ids::DEFAULT_TENANT).into());
                 }
             }
             let owner = entry.get(owner_key).map(text);
@@ -148,7 +129,7 @@ impl Config {
     }
 
     pub(crate) fn refusal(&self, faults: Vec<Fault>) -> Error {
-        Error::Invalid(self.places.lines_for(&faults).join("\n"))
+        Error::invalid(self.places.lines_for(&faults).join("\n"))
     }
 
     /// What may be a slip, but does not stop the file from being applied.

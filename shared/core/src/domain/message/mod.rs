@@ -84,17 +84,8 @@ const KEYS: [&str; 12] = [
 ];
 
 impl Intake {
-    pub fn parse(body: &str) -> Result<Intake, Malformed> {
-        Self::read(body).map(|(intake, _)| intake)
-    }
-
-    /// With the attributes that the body itself holds.
-    pub fn read(body: &str) -> Result<(Intake, Attributes), Malformed> {
-        Self::read_whole(body).map(|(intake, attributes, _)| (intake, attributes))
-    }
-
-    /// With its order and its times too.
-    pub fn read_whole(body: &str) -> Result<(Intake, Attributes, When), Malformed> {
+    /// With the attributes that the body itself holds, and its order, times and labels.
+    pub fn read(body: &str) -> Result<(Intake, Attributes, When), Malformed> {
         let body = body.trim_start_matches('\u{FEFF}');
         let fields = json::fields(body).map_err(|error| {
             let why = if error.is_data() {
@@ -168,15 +159,7 @@ impl Message {
     }
 
     /// The body for the intake queue, in its shortest spelling, with the activity's bytes untouched.
-    pub fn to_body(&self) -> String {
-        self.to_body_with(&Attributes::default())
-    }
-
-    pub fn to_body_with(&self, attributes: &Attributes) -> String {
-        self.to_whole_body(attributes, &When::default())
-    }
-
-    pub fn to_whole_body(&self, attributes: &Attributes, when: &When) -> String {
+    pub fn to_body(&self, attributes: &Attributes, when: &When) -> String {
         let field = |key: &str, value: serde_json::Value| format!("\"{key}\":{value},");
         let id = self.id.as_deref().map(|id| field("id", id.into()));
         let tenant = self.tenant.as_deref().map(|tenant| field("tenant", tenant.into()));
@@ -228,8 +211,8 @@ pub(crate) fn message_id(fields: &Fields) -> Result<Option<String>, String> {
 
 fn tenant(fields: &Fields) -> Result<Option<String>, String> {
     let Some(raw) = present(fields, "tenant") else { return Ok(None) };
-    let tenant = string_or_integer("tenant", raw, limits::NAME_BYTES)?;
-    ids::check_name(&tenant).map_err(|why| format!("`tenant`: {why}"))?;
+    let tenant = string_or_integer("tenant", raw, limits::UID_BYTES)?;
+    ids::check_name_or_uid(&tenant).map_err(|why| format!("`tenant`: {why}"))?;
     Ok(Some(tenant))
 }
 
@@ -259,6 +242,6 @@ fn channels(fields: &Fields) -> Result<Vec<String>, String> {
     if list.len() > limits::CHANNELS_PER_MESSAGE {
         return Err(format!("the message names more than the limit of {} channels", limits::CHANNELS_PER_MESSAGE));
     }
-    let names = list.into_iter().map(|raw| string_or_integer(key, raw, limits::NAME_BYTES));
+    let names = list.into_iter().map(|raw| string_or_integer(key, raw, limits::UID_BYTES));
     Ok(names.collect::<Result<indexmap::IndexSet<_>, _>>()?.into_iter().collect())
 }

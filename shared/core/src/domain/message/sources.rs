@@ -92,7 +92,7 @@ impl Notification {
             return routed(&text.to_string());
         };
         let has_own_id = inner.contains_key("activity") || cloud_event_id(&inner).is_some();
-        match Intake::read_whole(&self.message) {
+        match Intake::read(&self.message) {
             Ok((Intake::Message(message), attributes, when)) => {
                 let id = message.id.filter(|_| has_own_id).or(Some(self.id));
                 Ok((Intake::Message(Message { id, bare: false, ..message }), attributes, when))

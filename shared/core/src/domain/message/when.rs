@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use super::{present, string_or_integer};
 use crate::domain::{
     activity::Fields,
-    json,
+    ids, json,
     labels::{self, Labels},
     limits,
     text::one_line,
@@ -14,7 +14,6 @@ use crate::domain::{
 };
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct When {
     pub order_key: Option<String>,
     pub deliver_at: Option<Time>,
@@ -47,6 +46,12 @@ impl When {
             (Some(_), ..) if when.is_scheduled() => Err(ORDERED_AND_SCHEDULED.into()),
             _ => Ok(when),
         }
+    }
+
+    /// A mark of its times as they were written, if it has any.
+    pub fn mark(&self) -> Option<String> {
+        let times = (self.deliver_at, self.delay, self.expires_at);
+        (times != Default::default()).then(|| ids::hash(&[&serde_json::json!(times).to_string()], 4))
     }
 
     pub fn is_scheduled(&self) -> bool {

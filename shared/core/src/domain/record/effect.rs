@@ -1,6 +1,6 @@
 //! What must be done around a write. The hand-offs follow from the record alone, so anyone can repeat them.
 
-use super::{Filing, Record, Standing, State};
+use super::{Filing, LineState, Record, State};
 use crate::domain::{settings::Settings, time::Time};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -28,7 +28,7 @@ pub enum Effect {
 
 /// The hand-offs that the record may still lack, in the order in which they are made.
 pub(super) fn owed(record: &Record, settings: &Settings) -> Vec<Effect> {
-    let has_left = record.terms.standing() == Some(Standing::Placed) && !record.holds_its_key();
+    let has_left = record.schedule.line_state() == Some(LineState::Placed) && !record.holds_its_key();
     // Its message sees to a delivery that joins a line. One that is replayed has no message.
     let is_back = matches!(record.state, State::InLine { .. }) && record.replays > 0;
     (has_left || is_back).then_some(Effect::WakeNext).into_iter().chain(owed_for_itself(record, settings)).collect()

@@ -15,5 +15,5 @@ pub(super) fn strip(facts: &mut Facts) {
     (facts.activity.kept_until, facts.activity_start, facts.attributes, facts.aim) = Default::default();
     (facts.labels.tags, facts.tagged_until, facts.erased) = (Vec::new(), None, true);
     // It can no longer be replayed, so its key must not wait for that.
-    facts.terms.spot.iter_mut().for_each(|spot| spot.blocks = false);
+    facts.schedule.position.iter_mut().for_each(|position| position.blocks = false);
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{ActivityRef, Address, Aim, Filing, RuleRef, Slot, Terms};
+use super::{ActivityRef, Address, Destination, Filing, RuleRef, Schedule, Slot};
 use crate::domain::{
     channel::Tracking,
     ids::{DeliveryId, Token},
@@ -10,6 +10,7 @@ use crate::domain::{
     message::{Attributes, Receipt},
     outcome::Answer,
     policy::RetryPolicy,
+    role::Authority,
     status::{Reason, Status},
     time::Time,
 };
@@ -18,9 +19,7 @@ use crate::domain::{
 #[derive(Debug, Clone, Copy, strum::EnumCount)]
 pub enum Event<'a> {
     /// A message makes a delivery.
-    Arrive(&'a Arrival),
-    /// The same, for a message that may have an order key or times.
-    ArriveOn(&'a Arrival, &'a Terms),
+    Arrive(&'a Arrival, &'a Schedule),
     /// An earlier delivery of its key is unfinished.
     Join,
     /// It is the first in its line.
@@ -30,7 +29,7 @@ pub enum Event<'a> {
     /// A first attempt is about to be made with no record, and other messages with its id are to be stopped.
     Reserve,
     /// A worker says where its attempt goes, or has gone. This is written with the claim or the answer that follows.
-    Aim(&'a Aim),
+    Aim(&'a Destination),
     /// A worker takes a lease, which counts an attempt. With `listed`, its message may not come back for it.
     Claim { claim: &'a Token, lease: Duration, listed: bool },
     /// The attempt has ended.
@@ -57,20 +56,45 @@ pub enum Event<'a> {
     Settle { sent_at: Time },
     /// The sweep finds the record overdue.
     Check,
-    /// An operator tries again the dead letter whose `updated_at` they have `seen`.
-    Replay { by: &'a str, seen: Time },
+    /// Someone tries a dead letter again.
+    Replay(Ask<'a>),
     /// The same, for a delivery that was sent.
-    SendAgain { by: &'a str, seen: Time },
+    SendAgain(Ask<'a>),
     /// The same, to be rid of a dead letter.
-    Discard { seen: Time },
-    /// An operator ends a delivery that waits. Waiting changes a record, so only a replay since `seen` refuses this.
-    Cancel { by: &'a str, seen: Time },
+    Discard(Ask<'a>),
+    /// Someone ends a delivery that waits.
+    Cancel(Ask<'a>),
     /// The same, to end its wait.
-    SendNow { seen: Time },
+    SendNow(Ask<'a>),
+    /// Someone gives a scheduled or cancelled delivery another time.
+    Reschedule(Ask<'a>, Time),
     /// Its content is taken out for good. If it was still to be sent, it is cancelled.
     Erase { by: &'a str },
     /// What the attempt of that time was answered is taken out.
     Redact { attempt_at: Time },
+}
+
+/// Who asks for an action, and on what grounds.
+#[derive(Debug, Clone, Copy)]
+pub struct Ask<'a> {
+    pub by: &'a str,
+    pub authority: Authority,
+    /// The `updated_at` that they saw. Waiting changes a record, so for one that waits only a replay since then counts.
+    pub seen: Time,
+    /// They gave its id, or asked for its kind by name. Nothing else sends what is withdrawn, or sends early.
+    pub named: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
+pub enum Withdrawal {
+    #[strum(to_string = "was erased")]
+    Erased,
+    #[strum(to_string = "was cancelled")]
+    Cancelled,
+    #[strum(to_string = "reuses another message's id")]
+    Conflict,
+    #[strum(to_string = "is past its expires_at")]
+    Expired,
 }
 
 #[derive(Debug, Clone)]
@@ -125,6 +149,8 @@ pub enum Refusal {
     Malformed,
     #[error("is {0} and its activity is not stored; `tracking: full` keeps sent activities")]
     NoActivity(Status),
+    #[error("is {0}, and only `tracking: full` lets it be sent again")]
+    NotKept(Status),
     #[error("is being sent at this moment: look at it again once that attempt has ended")]
     UnderWay,
     #[error("is {0} already, and waits no longer")]
@@ -133,6 +159,16 @@ pub enum Refusal {
     InLine,
     #[error("waits for its channel's rate limit")]
     Limited,
-    #[error("was erased, so there is nothing to send")]
-    Erased,
+    #[error("{0}, so it is not sent")]
+    Withdrawn(Withdrawal),
+    #[error("is scheduled, and its time has not come")]
+    Scheduled,
+    #[error("was cancelled by an operator, and only an operator can undo that")]
+    Operators,
+    #[error("is neither scheduled nor cancelled, so it has no time to move")]
+    NotScheduled,
+    #[error("has an order key, so it cannot be scheduled")]
+    Ordered,
+    #[error("would not be sent by its expires_at, {0}")]
+    TooLate(Time),
 }

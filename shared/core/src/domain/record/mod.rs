@@ -6,21 +6,22 @@ mod effect;
 mod erasure;
 mod event;
 mod parts;
-mod terms;
+mod schedule;
 mod transition;
 
 pub use self::{
     duty::{Duty, SLOT_WAIT, duty},
     effect::Effect,
-    event::{Arrival, Attempted, Event, Refusal},
-    parts::{ActivityRef, Aim, Attempt, Filing, REDACTED, Replay, RuleRef, Stage},
-    terms::{FAR, LEAD, Spot, Standing, Terms},
+    event::{Arrival, Ask, Attempted, Event, Refusal, Withdrawal},
+    parts::{ActivityRef, Attempt, Destination, Filing, NO_RESULT, REDACTED, Replay, RuleRef, Stage},
+    schedule::{FAR, LEAD, LinePosition, LineState, Schedule},
     transition::{Change, Context, transition},
 };
 use crate::domain::{
     ids::{Carrier, ChannelKey, DeliveryId, Token},
     labels::Labels,
     message::{Attributes, Receipt},
+    role::Authority,
     status::{Reason, Status},
     time::Time,
 };
@@ -50,19 +51,21 @@ pub struct Facts {
     pub last_error: Option<String>,
     pub history: Vec<Attempt>,
     /// Of the attempt that is under way.
-    pub aim: Aim,
+    pub aim: Destination,
     pub provider_id: Option<String>,
     pub activity: ActivityRef,
     /// How a dead letter's activity begins, for people who read the table.
     pub activity_start: Option<String>,
     /// Those of its message that it still needs.
     pub attributes: Attributes,
-    pub terms: Terms,
+    pub schedule: Schedule,
     pub labels: Labels,
     /// Until when its tags lead to it.
     pub tagged_until: Option<Time>,
     /// Its activity, its tags and all that was answered are gone for good.
     pub erased: bool,
+    /// Whose its cancel is, while it is cancelled.
+    pub cancelled_by: Authority,
     pub rule: Option<RuleRef>,
     pub shard: u8,
     pub created_at: Time,
@@ -100,8 +103,9 @@ pub enum State {
     Sent { at: Time, stage: Stage, owes: bool },
     /// A dead letter.
     Dead { reason: Reason, at: Time, filing: Filing },
-    /// No delivery. It keeps the id for an hour, so that a first claim that is still on its way cannot land. Under
-    /// `tracking: ids` it [reserves](Record::reserved_for) the id, for as long as a sent record would last.
+    /// No delivery. It keeps the id for an hour, so that a first claim that is still on its way cannot land, and
+    /// [what was withdrawn](Record::has_withdrawn) is not made anew. Under `tracking: ids` it
+    /// [reserves](Record::reserved_for) the id, for as long as a sent record would last.
     Vacant,
 }
 
@@ -154,13 +158,34 @@ impl Record {
 
     /// Whether later deliveries of its key must wait for it.
     pub fn holds_its_key(&self) -> bool {
-        let Some(spot) = self.terms.spot.as_ref().filter(|spot| spot.standing != Standing::Left) else { return false };
+        let Some(position) = self.schedule.position.as_ref().filter(|position| position.state != LineState::Left)
+        else {
+            return false;
+        };
         match self.state {
             State::Sent { .. } | State::Vacant => false,
             // The key has gone on past the last two already.
             State::Dead { reason: Reason::Cancelled | Reason::Stranded | Reason::Undelivered, .. } => false,
-            State::Dead { .. } => spot.blocks,
+            State::Dead { .. } => position.blocks,
             _ => true,
+        }
+    }
+
+    /// Why it is not to be sent, unless an action names it.
+    pub fn withdrawal(&self, now: Time) -> Option<Withdrawal> {
+        match self.state {
+            _ if self.erased => Some(Withdrawal::Erased),
+            State::Dead { reason: Reason::Cancelled, .. } => Some(Withdrawal::Cancelled),
+            State::Dead { reason: Reason::IdConflict, .. } => Some(Withdrawal::Conflict),
+            _ => self.schedule.lapsed(now).map(|_| Withdrawal::Expired),
+        }
+    }
+
+    /// Whether its receiver has it, or is owed it by now.
+    pub fn is_its_receivers(&self, now: Time) -> bool {
+        match self.withdrawal(now) {
+            Some(Withdrawal::Expired) => matches!(self.state, State::Sent { .. }),
+            withdrawal => withdrawal.is_none() && !self.schedule.is_early(now),
         }
     }
 
@@ -172,8 +197,17 @@ impl Record {
     /// The queue message that has taken this id under `tracking: ids`. Its first attempt has succeeded, or else that
     /// message will come back.
     pub fn reserved_for(&self, now: Time) -> Option<&Carrier> {
-        let reserved = self.state == State::Vacant && !self.activity.digest.is_empty() && self.expires_at > Some(now);
-        reserved.then_some(&self.carrier)
+        (self.keeps_its_id(now) && self.message_id.is_empty()).then_some(&self.carrier)
+    }
+
+    /// Whether a message that was queued then has made a delivery here that was withdrawn, and then discarded.
+    pub fn has_withdrawn(&self, activity: &ActivityRef, queued_at: Time, now: Time) -> bool {
+        let its_own = self.activity.is_same_json(activity) && queued_at <= self.created_at;
+        self.keeps_its_id(now) && !self.message_id.is_empty() && its_own
+    }
+
+    fn keeps_its_id(&self, now: Time) -> bool {
+        self.state == State::Vacant && !self.activity.digest.is_empty() && self.expires_at > Some(now)
     }
 
     /// A table deletes late, so what it still holds may be no delivery any more.

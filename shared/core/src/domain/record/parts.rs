@@ -70,7 +70,7 @@ impl ActivityRef {
 
 /// What is known of an attempt before its result.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Aim {
+pub struct Destination {
     /// Where it went. A URL is masked, and ends in a mark that tells it from others.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub to: Option<String>,
@@ -79,7 +79,7 @@ pub struct Aim {
     pub request_bytes: Option<usize>,
 }
 
-impl Aim {
+impl Destination {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -101,6 +101,9 @@ pub struct Replay {
 /// Stands in the place of an answer that was taken out.
 pub const REDACTED: &str = "EXPUNGED";
 
+/// The error of an attempt whose lease ran out.
+pub const NO_RESULT: &str = "no result was recorded: the process ended, or lost the table, during this attempt";
+
 /// One entry of the history.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Attempt {
@@ -120,5 +123,5 @@ pub struct Attempt {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replayed_at: Option<Time>,
     #[serde(flatten)]
-    pub aim: Aim,
+    pub aim: Destination,
 }

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::{
-    Aim, Arrival, Attempt, Attempted, Effect, Event, FAR, Facts, Filing, LEAD, Lease, REDACTED, Record, Refusal,
-    Replay, Slot, Stage, Standing,
+    Arrival, Ask, Attempt, Attempted, Destination, Effect, Event, FAR, Facts, Filing, LEAD, Lease, LineState,
+    NO_RESULT, REDACTED, Record, Refusal, Replay, Schedule, Slot, Stage,
     State::{self, *},
-    Terms,
+    Withdrawal,
     effect::owed,
     erasure::strip,
 };
@@ -16,6 +16,7 @@ use crate::domain::{
     limits,
     message::{Receipt, ReceiptStatus},
     outcome::{Outcome, Trouble},
+    role::Authority,
     settings::Settings,
     status::Reason,
     text::one_line,
@@ -55,10 +56,9 @@ impl Change {
 pub fn transition(record: Option<&Record>, event: Event, at: &Context) -> Result<Change, Refusal> {
     let now = at.now;
     let old = match (record, event) {
-        (_, Event::Arrive(arrival)) => return transition(record, Event::ArriveOn(arrival, &Terms::default()), at),
-        (Some(live), Event::ArriveOn(..)) if !live.is_gone(now) => return Err(Refusal::Exists),
-        (_, Event::ArriveOn(arrival, terms)) => {
-            return Ok(moved(arrive(arrival, terms, record, now), first_due(terms, now), event, at));
+        (Some(live), Event::Arrive(..)) if !live.is_gone(now) => return Err(Refusal::Exists),
+        (_, Event::Arrive(arrival, schedule)) => {
+            return Ok(moved(arrive(arrival, schedule, record, now), first_due(schedule, now), event, at));
         }
         (Some(live), _) if !live.is_gone(now) => live,
         _ => return Err(Refusal::Missing),
@@ -80,8 +80,10 @@ pub fn transition(record: Option<&Record>, event: Event, at: &Context) -> Result
         }
         (FirstClaim(lease) | Sending(lease), Event::Rescue) if lease.until <= now => {
             facts.crashes = facts.crashes.saturating_add(1);
-            let error = "no result was recorded: the process ended, or lost the table, during this attempt";
-            add_attempt(&mut facts, Attempt { at: old.updated_at, error: Some(error.into()), ..Attempt::default() });
+            add_attempt(
+                &mut facts,
+                Attempt { at: old.updated_at, error: Some(NO_RESULT.into()), ..Attempt::default() },
+            );
             end_lease(&mut facts, lease, due(now), at)
         }
         (Waiting { .. }, Event::Fence) if facts.token.is_none() => vacate(&mut facts),
@@ -94,7 +96,7 @@ pub fn transition(record: Option<&Record>, event: Event, at: &Context) -> Result
         (Waiting { .. }, Event::Join) => in_line(old, now).ok_or(Refusal::MovedOn)?,
         (InLine { .. }, Event::Turn) => due(now),
         (&Held { until } | &InLine { until }, Event::Expire { why }) if until <= now => {
-            fail(&mut facts, Reason::Expired, old.terms.lapsed(now).as_deref().or(Some(why)), now)
+            fail(&mut facts, Reason::Expired, old.schedule.lapsed(now).as_deref().or(Some(why)), now)
         }
         (Waiting { .. } | Held { .. }, Event::Fail { reason, why }) => {
             // A record that begins as a dead letter has one time, which lets listings find it by either.
@@ -105,39 +107,24 @@ pub fn transition(record: Option<&Record>, event: Event, at: &Context) -> Result
         }
         (state, Event::Receipt(receipt)) => take_receipt(&mut facts, state, receipt, at).ok_or(Refusal::MovedOn)?,
 
-        (_, Event::Replay { seen, .. } | Event::SendAgain { seen, .. } | Event::Discard { seen })
-            if seen != old.updated_at =>
-        {
+        (Held { .. }, Event::SendNow(ask)) => {
+            // It is the gate that must be hurried.
+            return check_waits(old, ask).map(|()| Change { record: old.clone(), effects: Vec::new() });
+        }
+        (_, Event::Replay(ask) | Event::SendAgain(ask) | Event::Discard(ask)) if ask.seen != old.updated_at => {
             return Err(Refusal::Changed(status));
         }
-        (_, Event::Replay { .. } | Event::SendAgain { .. }) if old.erased => return Err(Refusal::Erased),
-        (Dead { reason: Reason::Malformed, .. }, Event::Replay { .. }) => return Err(Refusal::Malformed),
-        (Dead { .. }, Event::Replay { by, .. }) | (Sent { .. }, Event::SendAgain { by, .. }) => {
-            facts.activity.kept_until.ok_or(Refusal::NoActivity(status))?;
-            let line = in_line(old, now);
-            replay(&mut facts, by, line.is_some(), now);
-            line.unwrap_or(first_due(&facts.terms, now))
+        (Dead { .. }, Event::Replay(ask)) | (Sent { .. }, Event::SendAgain(ask)) => revive(&mut facts, old, ask, now)?,
+        (Dead { .. }, Event::Discard(ask)) => check_owner(old, ask).map(|()| discard(&mut facts, old))?,
+        (_, Event::Replay(_) | Event::Discard(_)) => return Err(Refusal::NotDead(status)),
+        (_, Event::SendAgain(_)) => return Err(Refusal::NotSent(status)),
+        (_, Event::Cancel(ask)) => {
+            check_waits(old, ask)?;
+            facts.cancelled_by = ask.authority;
+            fail(&mut facts, Reason::Cancelled, Some(&format!("cancelled by {}", ask.by)), now)
         }
-        (Dead { .. }, Event::Discard { .. }) => vacate(&mut facts),
-        (_, Event::Replay { .. } | Event::Discard { .. }) => return Err(Refusal::NotDead(status)),
-        (_, Event::SendAgain { .. }) => return Err(Refusal::NotSent(status)),
-
-        (_, Event::Cancel { seen, .. } | Event::SendNow { seen })
-            if old.last_replay.as_ref().is_some_and(|replay| seen < replay.at.min(old.updated_at)) =>
-        {
-            return Err(Refusal::Changed(status));
-        }
-        (FirstClaim(_) | Sending(_), Event::Cancel { .. } | Event::SendNow { .. }) => return Err(Refusal::UnderWay),
-        (Sent { .. } | Dead { .. }, Event::Cancel { .. } | Event::SendNow { .. }) => {
-            return Err(Refusal::Ended(status));
-        }
-        (_, Event::Cancel { by, .. }) => fail(&mut facts, Reason::Cancelled, Some(&format!("cancelled by {by}")), now),
-        (InLine { .. }, Event::SendNow { .. }) => return Err(Refusal::InLine),
-        (Waiting { slot: Some(Slot::Limit { .. }), .. }, Event::SendNow { .. }) => return Err(Refusal::Limited),
-        (Waiting { .. }, Event::SendNow { .. }) => {
-            facts.terms.start = None;
-            due(now)
-        }
+        (_, Event::SendNow(ask)) => hurry(&mut facts, old, ask, now)?,
+        (_, Event::Reschedule(ask, start)) => reschedule(&mut facts, old, ask, start, now)?,
 
         (FirstClaim(lease) | Sending(lease), Event::Erase { .. }) if now < lease.until => {
             return Err(Refusal::UnderWay);
@@ -157,8 +144,7 @@ fn amend(old: &Record, event: Event, at: &Context) -> Option<Change> {
     let (mut record, mut effects, now) = (old.clone(), Vec::new(), at.now);
     match (&mut record.state, event) {
         (Waiting { .. } | Held { .. } | FirstClaim(_) | Sending(_), Event::Aim(aim)) => record.facts.aim = aim.clone(),
-        // It is the gate that must be hurried.
-        (Held { .. }, Event::SendNow { .. }) => {}
+
         (Sent { .. } | Dead { .. }, Event::Erase { .. }) if !old.erased => {
             strip(&mut record.facts);
             effects.extend((old.holds_its_key()).then_some(Effect::WakeNext));
@@ -200,12 +186,12 @@ fn amend(old: &Record, event: Event, at: &Context) -> Option<Change> {
 /// Completes a change of state with the times and the effects that follow from it.
 fn moved(mut facts: Facts, state: State, event: Event, at: &Context) -> Change {
     let (now, settings, grace) = (at.now, at.settings, at.settings.sweep_grace);
-    let replayed = matches!(event, Event::Replay { .. } | Event::SendAgain { .. });
+    let replayed = matches!(event, Event::Replay(_) | Event::SendAgain(_) | Event::Reschedule(..));
     // Operators name a state by this time, so it moves on even where a clock is behind.
     facts.updated_at = now.max(facts.updated_at + Duration::from_millis(facts.token.is_some().into()));
     facts.version += 1;
     facts.carrier = at.carrier.cloned().unwrap_or(facts.carrier);
-    let state = cut_short(state, facts.terms.end);
+    let state = cut_short(state, facts.schedule.end);
     (facts.check_at, facts.expires_at) = match &state {
         &Waiting { due_at, .. } if due_at > facts.updated_at + FAR => (Some(due_at - LEAD), None),
         // Moving the check would cost two write units, so one that falls after the lease stays.
@@ -246,27 +232,92 @@ fn moved(mut facts: Facts, state: State, event: Event, at: &Context) -> Change {
         Effect::StoreTags { needed, until: needed + DAY * 7 }
     });
     let mut record = Record { facts, state };
-    let waits = record.holds_its_key() && record.lease().is_none() && !matches!(event, Event::ArriveOn(..));
-    if let Some(spot) = record.facts.terms.spot.as_mut().filter(|_| waits) {
-        spot.standing = Standing::Placed;
+    let waits = record.holds_its_key() && record.lease().is_none() && !matches!(event, Event::Arrive(..));
+    if let Some(position) = record.facts.schedule.position.as_mut().filter(|_| waits) {
+        position.state = LineState::Placed;
     }
     // Whoever holds a lease carries the record on.
     let hand_offs = if record.lease().is_some() { Vec::new() } else { owed(&record, settings) };
     Change { record, effects: store.into_iter().chain(tags).chain(hand_offs).collect() }
 }
 
+fn check_owner(old: &Record, ask: Ask) -> Result<(), Refusal> {
+    let cancelled = matches!(old.state, Dead { reason: Reason::Cancelled, .. });
+    (!cancelled || ask.authority.may_undo(old.cancelled_by)).then_some(()).ok_or(Refusal::Operators)
+}
+
+fn check_waits(old: &Record, ask: Ask) -> Result<(), Refusal> {
+    let replayed = old.last_replay.as_ref().is_some_and(|replay| ask.seen < replay.at.min(old.updated_at));
+    match old.state {
+        _ if replayed => Err(Refusal::Changed(old.state.status())),
+        FirstClaim(_) | Sending(_) => Err(Refusal::UnderWay),
+        Sent { .. } | Dead { .. } => Err(Refusal::Ended(old.state.status())),
+        _ => Ok(()),
+    }
+}
+
+/// The only way back for a delivery that has ended, and so the one place where what is withdrawn could be sent.
+fn revive(facts: &mut Facts, old: &Record, ask: Ask, now: Time) -> Result<State, Refusal> {
+    let overrules = |why: &Withdrawal| ask.named && ask.authority != Authority::Customer && *why != Withdrawal::Erased;
+    if let Some(why) = old.withdrawal(now).filter(|why| !overrules(why)) {
+        return Err(Refusal::Withdrawn(why));
+    }
+    if let Dead { reason: Reason::Malformed, .. } = old.state {
+        return Err(Refusal::Malformed);
+    }
+    check_owner(old, ask)?;
+    facts.activity.kept_until.ok_or(Refusal::NoActivity(old.state.status()))?;
+    let line = in_line(old, now);
+    facts.schedule.end.take_if(|end| *end <= now);
+    replay(facts, ask.by, line.is_some(), now);
+    Ok(line.unwrap_or(first_due(&facts.schedule, now)))
+}
+
+fn hurry(facts: &mut Facts, old: &Record, ask: Ask, now: Time) -> Result<State, Refusal> {
+    check_waits(old, ask)?;
+    match old.state {
+        _ if old.schedule.is_early(now) && !(ask.named && ask.authority != Authority::Customer) => {
+            Err(Refusal::Scheduled)
+        }
+        _ if old.schedule.lapsed(now).is_some() => Err(Refusal::Withdrawn(Withdrawal::Expired)),
+        InLine { .. } => Err(Refusal::InLine),
+        Waiting { slot: Some(Slot::Limit { .. }), .. } => Err(Refusal::Limited),
+        _ => {
+            facts.schedule.start = None;
+            Ok(due(now))
+        }
+    }
+}
+
+fn reschedule(facts: &mut Facts, old: &Record, ask: Ask, start: Time, now: Time) -> Result<State, Refusal> {
+    match old.state {
+        Dead { reason: Reason::Cancelled, .. } if ask.seen != old.updated_at => {
+            Err(Refusal::Changed(old.state.status()))
+        }
+        Dead { reason: Reason::Cancelled, .. } => revive(facts, old, ask, now).map(drop),
+        Waiting { .. } if old.schedule.is_early(now) => check_waits(old, ask),
+        _ => Err(Refusal::NotScheduled),
+    }?;
+    match (&old.schedule.position, old.schedule.end) {
+        (Some(_), _) => return Err(Refusal::Ordered),
+        (_, Some(end)) if end <= start.max(now) => return Err(Refusal::TooLate(end)),
+        _ => facts.schedule.start = Some(start),
+    }
+    Ok(first_due(&facts.schedule, now))
+}
+
 fn due(due_at: Time) -> State {
     Waiting { due_at, slot: None }
 }
 
-fn first_due(terms: &Terms, now: Time) -> State {
-    due(now.max(terms.start.unwrap_or(now)))
+fn first_due(schedule: &Schedule, now: Time) -> State {
+    due(now.max(schedule.start.unwrap_or(now)))
 }
 
 /// `None` if it has no place in a line.
 fn in_line(record: &Record, now: Time) -> Option<State> {
-    let spot = record.terms.spot.as_ref().filter(|_| record.holds_its_key())?;
-    Some(InLine { until: now + spot.longest.0 })
+    let position = record.schedule.position.as_ref().filter(|_| record.holds_its_key())?;
+    Some(InLine { until: now + position.longest.0 })
 }
 
 /// No wait outlasts the message's `expires_at`.
@@ -290,23 +341,35 @@ fn fail(facts: &mut Facts, reason: Reason, why: Option<&str>, now: Time) -> Stat
 
 /// Nothing is left of what the delivery was, but what finds its entry in a line.
 fn vacate(facts: &mut Facts) -> State {
-    let Facts { id, version, token, address, terms, created_at, .. } = std::mem::take(facts);
+    let Facts { id, version, token, address, schedule, created_at, .. } = std::mem::take(facts);
     *facts = Facts { id, version, token, ..Facts::default() };
-    if terms.standing() == Some(Standing::Placed) {
-        (facts.address, facts.terms, facts.created_at) = (address, terms, created_at);
+    if schedule.line_state() == Some(LineState::Placed) {
+        (facts.address, facts.schedule, facts.created_at) = (address, schedule, created_at);
     }
     Vacant
 }
 
-/// The digest tells a repeat from a conflict. The rule is for its own message, which may come back under other rules.
+/// The message of a delivery that was cancelled may still come back from its queue, and must then be known.
+fn discard(facts: &mut Facts, old: &Record) -> State {
+    let vacant = vacate(facts);
+    if old.erased || matches!(old.state, Dead { reason: Reason::Cancelled, .. }) {
+        (facts.message_id, facts.created_at) = (old.message_id.clone(), old.created_at);
+        facts.activity.digest.clone_from(&old.activity.digest);
+    }
+    vacant
+}
+
+/// The digest and the fingerprint tell a repeat from a conflict.
+/// The rule is for its own message, which may come back under other rules.
 fn reserve(facts: &mut Facts) -> State {
-    let Facts { id, version, activity, rule, .. } = std::mem::take(facts);
-    *facts = Facts { id, version, activity, rule, ..Facts::default() };
+    let Facts { id, version, activity, rule, schedule, labels, .. } = std::mem::take(facts);
+    let schedule = Schedule { asked: Some(schedule.fingerprint(labels.event_type.as_deref())), ..Schedule::default() };
+    *facts = Facts { id, version, activity, rule, schedule, ..Facts::default() };
     Vacant
 }
 
 /// A new record may have to be written over one that is `gone`.
-fn arrive(arrival: &Arrival, terms: &Terms, gone: Option<&Record>, now: Time) -> Facts {
+fn arrive(arrival: &Arrival, schedule: &Schedule, gone: Option<&Record>, now: Time) -> Facts {
     let Arrival { id, message_id, address, activity, attributes, labels, rule, shard, replayed_by } = arrival.clone();
     let mut facts = Facts {
         id,
@@ -315,7 +378,7 @@ fn arrive(arrival: &Arrival, terms: &Terms, gone: Option<&Record>, now: Time) ->
         activity,
         attributes,
         labels,
-        terms: terms.clone(),
+        schedule: schedule.clone(),
         rule,
         shard,
         version: gone.map_or(0, |old| old.version),
@@ -328,9 +391,9 @@ fn arrive(arrival: &Arrival, terms: &Terms, gone: Option<&Record>, now: Time) ->
 }
 
 fn replay(facts: &mut Facts, by: &str, in_order: bool, now: Time) {
-    facts.terms.end = None;
-    if let Some(spot) = facts.terms.spot.as_mut().filter(|_| !in_order) {
-        spot.standing = Standing::Left;
+    facts.cancelled_by = Authority::default();
+    if let Some(position) = facts.schedule.position.as_mut().filter(|_| !in_order) {
+        position.state = LineState::Left;
     }
     (facts.attempts, facts.crashes, facts.last_error, facts.provider_id) = (0, 0, None, None);
     facts.replays += 1;
@@ -386,7 +449,7 @@ fn add_attempt(facts: &mut Facts, attempt: Attempt) {
 
 /// However a lease ends, a receipt that came during it then takes effect.
 fn end_lease(facts: &mut Facts, lease: &Lease, state: State, at: &Context) -> State {
-    facts.aim = Aim::default();
+    facts.aim = Destination::default();
     lease.receipt.as_ref().and_then(|receipt| take_receipt(facts, &state, receipt, at)).unwrap_or(state)
 }
 

@@ -83,11 +83,7 @@ impl Routing<'_> {
 }
 
 /// Runs sorted rules over an activity.
-pub fn route<'r>(rules: &'r [Rule], activity: &Activity) -> Routing<'r> {
-    route_with(rules, activity, &Attributes::default())
-}
-
-pub fn route_with<'r>(rules: &'r [Rule], activity: &Activity, attributes: &Attributes) -> Routing<'r> {
+pub fn route<'r>(rules: &'r [Rule], activity: &Activity, attributes: &Attributes) -> Routing<'r> {
     let (mut subject, mut routing) = (Subject::new(activity, attributes), Routing::default());
     for rule in rules {
         let matched = rule.when.as_ref().is_none_or(|when| when.holds(&mut subject));

@@ -1,0 +1,180 @@
+//! Acting on all that match: a preview that checks the request and counts, and then a job on what it has counted.
+
+use crate::{
+    Error, Fault, Result,
+    admin::{
+        channels::find::{find, lookup},
+        deliveries::{list, sight},
+        jobs::{self, JobView},
+        principal::{Principal, Right},
+    },
+    domain::{ChannelKey, DeliveryId, Reason, Record, Role, Time, Tracking},
+    flow::{
+        Action, Command, Gate, Instance, Run,
+        action::{Choice, Options},
+        bulk,
+    },
+    store::{Direction, Filter, Summary, TypedFilter, View, concurrently, directory},
+    worker::jobs::JobRequest,
+};
+
+/// How many a request counts, so that their number does not raise its cost.
+pub const COUNTED: usize = 20_000;
+const BACKFILL_RATE: u32 = 50;
+const PAGE: usize = 500;
+
+#[derive(Debug, Clone, Default)]
+pub struct BulkRequest {
+    /// `recover` and `backfill` need its `channel` and its `since`.
+    pub filter: TypedFilter,
+    /// `send-now` also takes those whose time has not come.
+    pub scheduled: bool,
+    /// The filter's channel may be that of several tenants.
+    pub all_tenants: bool,
+    /// At most this many a second.
+    pub rate: Option<u32>,
+    /// The channel that a backfill sends to. By default, the same one.
+    pub to: Option<String>,
+}
+
+/// What a bulk action would take.
+#[derive(Debug, Clone)]
+pub struct BulkPreview {
+    pub count: u64,
+    /// False if there may be more than were counted.
+    pub complete: bool,
+    /// What a person should know before they confirm.
+    pub warnings: Vec<String>,
+    /// It ends at the newest that was found, so that the action takes nothing that has come since.
+    pub filter: Filter,
+    pub rate: Option<u32>,
+    command: Command,
+}
+
+async fn check(
+    who: &Principal,
+    instance: &Instance,
+    action: Action,
+    request: &BulkRequest,
+) -> Result<(Command, Filter)> {
+    who.require(Right::Act(action))?;
+    let (row, documents, began) = (action.row(), instance.documents(), instance.now());
+    let takes_a_filter = matches!(row.choice, Choice::IdOrFilter | Choice::Channel);
+    Fault::unless(takes_a_filter, "", &format!("{} takes no filter", row.name))?;
+    Fault::unless(request.to.is_none() || action == Action::Backfill, "to", "goes only with backfill")?;
+    Fault::unless(!request.scheduled || action == Action::SendNow, "scheduled", "goes only with send-now")?;
+    Fault::unless(request.rate != Some(0), "rate", "must be at least 1 a second")?;
+    let mut filter = list::filter(who, instance, &request.filter).await?.as_of(began);
+    let takes = |status: &_| row.takes.is_empty() || row.takes.contains(status);
+    if let Some(word) = filter.status.0.iter().find(|word| !word.listed_as().iter().any(takes)) {
+        return Err(Error::at("status", format!("{} takes {}, never what is {word}", row.name, action.noun().1)));
+    }
+    let within = &filter.tenant.as_ref().map_or(who.clone(), |tenant| who.at(tenant));
+    let (by, authority, hidden) = (who.name().await, who.authority(), within.hidden(documents).await?);
+    let mut options = Options { by, authority, began, hidden, scheduled: request.scheduled, ..Options::default() };
+    if row.choice == Choice::Channel || who.role == Role::Customer {
+        let channel = find(within, instance, filter.channel.as_deref().unwrap_or_default()).await?;
+        let bounded = row.choice != Choice::Channel || filter.since.is_some();
+        Fault::unless(bounded, "since", "give the time from which to send")?;
+        if action == Action::Backfill {
+            if instance.ports.destinations.tracking(&channel) != Tracking::Full {
+                let why = format!("the channel `{}` keeps no sent events: that needs `tracking: full`", channel.id);
+                return Err(Error::Conflict(why));
+            }
+            let to = request.to.as_ref().unwrap_or(&channel.id);
+            let unknown = || Error::at("to", ChannelKey::new(&channel.tenant, to).unknown());
+            options.to = Some(lookup(within, documents, to).await?.ok_or_else(unknown)?.id);
+        }
+        (filter.tenant, filter.channel) = (Some(channel.tenant), Some(channel.id));
+    } else if let (None, Some(channel), false) = (&filter.tenant, &filter.channel, request.all_tenants)
+        && directory::tenants_with(documents, channel).await?.is_none_or(|tenants| tenants.len() > 1)
+    {
+        let how = "name one with --tenant (`tenant`), or all with --all-tenants (`all_tenants`)";
+        return Err(Error::at("channel", format!("several tenants have a channel `{channel}`: {how}")));
+    }
+    Ok((Command { action, options }, filter))
+}
+
+/// Checks the request, and shows `each` that it would take, newest first, among about `most`. Nothing is written.
+pub async fn preview(
+    who: &Principal,
+    instance: &Instance,
+    action: Action,
+    request: &BulkRequest,
+    most: usize,
+    mut each: impl FnMut(&Summary) + Send,
+) -> Result<BulkPreview> {
+    let ((command, filter), run) = (check(who, instance, action, request).await?, &Run::new(instance));
+    let mut listing = bulk::listing(run.ports, &command, &filter, Direction::NewestFirst, None).await?;
+    let is_taken = async |listed: &Summary| {
+        let record = if action.row().sends { run.ports.deliveries.get(&listed.id).await? } else { None };
+        Ok::<_, Error>(!record.is_some_and(|record| bulk::leaves_out(run, &command, &filter, &Record::from(record))))
+    };
+    let (mut count, mut left_out, mut conflicts, mut newest, mut examined) = (0, 0, 0, None::<Time>, 0);
+    let complete = loop {
+        let wanted = PAGE.min(most - examined);
+        let page = listing.page(wanted).await?;
+        let verdicts = concurrently(page.items.iter().map(&is_taken).collect()).await;
+        for (taken, listed) in verdicts.into_iter().zip(&page.items) {
+            if !taken? {
+                left_out += 1;
+                continue;
+            }
+            (count, conflicts) = (count + 1, conflicts + u64::from(listed.reason == Some(Reason::IdConflict)));
+            let failed_at = listed.failed_at.filter(|_| action.view() == View::DeadLetters);
+            newest = newest.max(failed_at.or(Some(listed.created_at)));
+            each(listed);
+        }
+        examined += wanted;
+        if page.next_cursor.is_none() || examined >= most {
+            break page.next_cursor.is_none();
+        }
+    };
+    let mut warnings = Vec::from_iter(leaving_out(action, left_out).filter(|_| who.role > Role::Customer));
+    if conflicts > 0 && action.row().sends {
+        let are = if conflicts == 1 { "is an id conflict" } else { "are id conflicts" };
+        warnings.push(format!("{conflicts} of these {are}. A conflict goes out under a new webhook-id, so its receiver takes it for a new event."));
+    }
+    let receiver = filter.tenant.as_ref().zip(command.options.to.as_ref().or(filter.channel.as_ref()));
+    if let Some((tenant, channel)) = receiver.filter(|_| action.row().sends && count > 0)
+        && let Some(Gate { pause: Some(_), .. }) =
+            run.documents.read(&ChannelKey::new(tenant, channel).to_string()).await?
+    {
+        warnings.push("It is paused, so nothing is sent until it is resumed.".into());
+    }
+    // A channel's own actions take what has arrived, whenever it has failed.
+    let until = newest.filter(|_| action.row().choice != Choice::Channel).or(filter.until);
+    let rate = request.rate.or((action == Action::Backfill).then_some(BACKFILL_RATE));
+    Ok(BulkPreview { count, complete, warnings, filter: Filter { until, ..filter }, rate, command })
+}
+
+fn leaving_out(action: Action, count: u64) -> Option<String> {
+    let why = match action {
+        Action::SendNow => {
+            "scheduled or past an expires_at. --scheduled (`scheduled`) adds those whose time has not come"
+        }
+        Action::Replay => "cancelled, erased, in conflict or past an expires_at. Only an id or a reason names those",
+        _ => "scheduled, cancelled, erased, in conflict or past an expires_at",
+    };
+    let are = if count == 1 { "is" } else { "are" };
+    (count > 0).then(|| format!("{count} more {are} left out, as {why}."))
+}
+
+/// Whether the action, on all that match the filter, would pass over this one as withdrawn or scheduled.
+pub async fn leaves_out(
+    who: &Principal,
+    instance: &Instance,
+    action: Action,
+    filter: &Filter,
+    id: &DeliveryId,
+) -> Result<bool> {
+    let command = Command { action, options: Options { authority: who.authority(), ..Options::default() } };
+    Ok(bulk::leaves_out(&Run::new(instance), &command, filter, &sight::find(who, instance, id).await?))
+}
+
+/// An `attended` job is done by its caller, through [`jobs::Attended`].
+pub async fn start(who: &Principal, instance: &Instance, preview: BulkPreview, attended: bool) -> Result<JobView> {
+    let BulkPreview { count, complete, filter, rate, command, .. } = preview;
+    jobs::submit(who, instance, JobRequest { command, filter, rate, expected: complete.then_some(count), attended })
+        .await
+}

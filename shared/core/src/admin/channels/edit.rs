@@ -1,0 +1,169 @@
+//! Making, changing and deleting a channel through an API or a page.
+
+use serde_json::{Value, json};
+
+use super::{
+    find::{events_channel, find, lookup, no_channel},
+    guard,
+    save::{self, check_channel},
+    view::{ChannelView, with_gate},
+};
+use crate::{
+    Error, Fault, Result,
+    admin::{
+        owners::{self, Name, Owner},
+        principal::{Principal, Right},
+        tenants::names,
+    },
+    domain::{
+        Channel, ChannelKey, EventType, Grace, MASK, Rule, Scope, Secret, Tenant, event_type::check_patterns, ids,
+        policy::Preset,
+    },
+    flow::{Fresh, Gate, Instance, Run, rule_history::Subscribed},
+    store::roster::Roster,
+};
+
+/// Each of these takes the place of a preset.
+const SCHEDULE_KEYS: [&str; 6] = ["max_attempts", "backoff", "base_ms", "base_backoff_seconds", "max_ms", "schedule"];
+
+/// Refuses if its id is taken. Answers it with its signing secret.
+pub async fn create(who: &Principal, instance: &Instance, mut written: Value) -> Result<(ChannelView, Secret)> {
+    who.require(Right::Change)?;
+    let who = &names::owning(who, instance, &mut written).await?;
+    let made = add(who, instance, Channel::parse(&written)?).await?;
+    Ok((with_gate(instance, &made).await?, made.secret.expect("a stored channel has a secret")))
+}
+
+pub(in crate::admin) async fn add(who: &Principal, instance: &Instance, mut wanted: Channel) -> Result<Channel> {
+    let (documents, key) = (instance.documents(), wanted.key());
+    let taken = || Error::Conflict(format!("the tenant `{}` already has a channel `{}`", key.tenant, key.channel));
+    guard::check_rights(who, None, &wanted)?;
+    check_subscription(who, instance, &wanted, None).await?;
+    check_channel(instance, &wanted)?;
+    if documents.exists::<Channel>(&key.to_string()).await? || who.hidden(documents).await?.contains(&key.channel) {
+        return Err(taken());
+    }
+    // A customer's outage can outlast the default of 20 minutes without anyone being paged.
+    if wanted.event_types.is_some()
+        && !wanted.retry_policy.sets_schedule()
+        && !instance.settings.retry_policy.sets_schedule()
+    {
+        wanted.retry_policy.preset = Some(Preset::Standard);
+    }
+    guard::take_place(who, instance, &wanted).await?;
+    let made = async {
+        owners::set(documents, &Name::channel(&key), Some(&Owner::Api)).await?;
+        save::save(who, instance, &key, Grace::default(), |old| old.map_or(Ok(wanted.clone()), |_| Err(taken()))).await
+    };
+    let made = made.await;
+    if made.is_err() && !documents.exists::<Channel>(&key.to_string()).await? {
+        Roster::change(documents, &key.tenant, |roster| Ok(roster.adding.remove(&key.channel).is_some())).await?;
+    }
+    outwait_caches(instance, made?).await
+}
+
+/// Changes a channel by a JSON merge patch (RFC 7396), so that a caller need not know its secrets to keep them.
+pub async fn patch(who: &Principal, instance: &Instance, name: &str, patch: Value) -> Result<ChannelView> {
+    who.require(Right::Change)?;
+    with_gate(instance, &change(who, instance, name, &[patch]).await?).await
+}
+
+pub(in crate::admin) fn patched(mut written: Value, patches: &[Value]) -> Result<Channel, Fault> {
+    for patch in patches {
+        let masked = ["config", "secret"].iter().any(|key| patch[key].to_string().contains(MASK));
+        Fault::unless(!masked, "", &format!("the patch holds the mask {MASK}; leave out what should stay as it is"))?;
+        if let Some(policy) = written.get_mut("retry_policy").and_then(Value::as_object_mut) {
+            let replaced = SCHEDULE_KEYS.iter().any(|key| !patch["retry_policy"][key].is_null());
+            policy.retain(|key, _| key != "preset" || !replaced);
+        }
+        json_patch::merge(&mut written, patch);
+    }
+    Channel::parse(&written)
+}
+
+pub(in crate::admin) async fn change(
+    who: &Principal,
+    instance: &Instance,
+    name: &str,
+    patches: &[Value],
+) -> Result<Channel> {
+    let found = find(who, instance, name).await?;
+    let want = |old: Option<&Channel>| {
+        let old = old.filter(|old| old.internal == found.internal).ok_or_else(|| no_channel(who, name))?;
+        let new = patched(json!(old.as_written()), patches)?;
+        Fault::unless(new.key() == old.key(), "", "a channel's id and tenant cannot change")?;
+        guard::check_rights(who, Some(old), &new)?;
+        guard::check_move(who, instance, old, &new, patches).map(|()| new)
+    };
+    let wanted = want(Some(&found))?;
+    check_subscription(who, instance, &wanted, Some(&found)).await?;
+    if wanted.kind != found.kind {
+        guard::take_place(who, instance, &wanted).await?;
+    }
+    outwait_caches(instance, save::save(who, instance, &found.key(), Grace::default(), want).await?).await
+}
+
+async fn check_subscription(
+    who: &Principal,
+    instance: &Instance,
+    wanted: &Channel,
+    old: Option<&Channel>,
+) -> Result<()> {
+    let before = old.and_then(|old| old.event_types.as_deref()).unwrap_or_default();
+    let Some(patterns) = wanted.event_types.as_deref().filter(|patterns| *patterns != before) else { return Ok(()) };
+    Ok(check_patterns(&instance.documents().read_all::<EventType>("").await?, patterns, before, who.role)?)
+}
+
+/// A worker that knows a tenant to have rules and no subscription does not look again for a few seconds. So for such a
+/// tenant's first subscription this waits, until it holds for the very next message.
+async fn outwait_caches(instance: &Instance, saved: Channel) -> Result<Channel> {
+    let (documents, cache_for) = (instance.documents(), instance.settings.cache_for);
+    if !cache_for.is_zero()
+        && saved.subscription().is_some()
+        && documents.any::<Rule>(&Tenant::key(&saved.tenant)).await?
+    {
+        let all = documents.read_in::<Subscribed>(Scope::Tenant(&saved.tenant)).await?;
+        let first = all.iter().map(|one| one.since).min().unwrap_or_default();
+        instance.ports.clock.sleep((first + cache_for).since(instance.now())).await;
+    }
+    Ok(saved)
+}
+
+/// Deliveries that are waiting or held become `unknown_channel` dead letters, to be replayed or discarded. Answers what
+/// still names the channel; with `if_unused`, that refuses the deletion. One that was cut short can be repeated.
+pub async fn delete(who: &Principal, instance: &Instance, name: &str, if_unused: bool) -> Result<Vec<String>> {
+    who.require(Right::Change)?;
+    let documents = instance.documents();
+    let id = lookup(who, documents, name).await?.map_or(name.into(), |channel| channel.id);
+    let key = ChannelKey::new(who.own_tenant(), id);
+    if ids::check_name(&key.channel).is_err() || who.hidden(documents).await?.contains(&key.channel) {
+        return Err(no_channel(who, name));
+    }
+    // Deleting it and making it again would lift the pause.
+    let paused = documents.read::<Gate>(&key.to_string()).await?.is_some_and(|gate| gate.is_paused_by_operator());
+    if paused && !who.authority().is_operator() {
+        return Err(Error::Forbidden("an operator has paused this channel, so only an operator can delete it".into()));
+    }
+    let users = users_of(instance, &key).await?;
+    if if_unused && !users.is_empty() {
+        return Err(Error::Conflict(format!("the channel `{}` is still named by {}", key.channel, users.join(", "))));
+    }
+    match save::remove(who, instance, &key).await? {
+        true => Ok(users),
+        false => names::require(who, instance).await.and(Err(no_channel(who, name))),
+    }
+}
+
+/// The rules and the tenant setting that name a channel, in words.
+pub async fn users(who: &Principal, instance: &Instance, name: &str) -> Result<Vec<String>> {
+    who.require(Right::See)?;
+    users_of(instance, &find(who, instance, name).await?.key()).await
+}
+
+async fn users_of(instance: &Instance, key: &ChannelKey) -> Result<Vec<String>> {
+    let set = Run::new(instance).cached.rules(&key.tenant, Fresh::Now).await?;
+    let rules = set.rules.iter().filter(|rule| rule.channels.contains(&key.channel));
+    let events = events_channel(instance.documents(), &key.tenant).await?.filter(|id| *id == key.channel);
+    let events = events.map(|_| format!("the events_channel of the tenant `{}`", key.tenant));
+    Ok(rules.map(|rule| format!("the rule `{}`", rule.id)).chain(events).collect())
+}

@@ -1,0 +1,118 @@
+//! What a tenant or a customer may not make of a channel.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde_json::{Map, Value};
+use url::Url;
+
+use super::find;
+use crate::{
+    DEFAULT_CHANNEL_TYPE, Error, Result,
+    admin::{
+        principal::{Front, Principal},
+        tenants::names,
+    },
+    domain::{Channel, Role, named},
+    flow::Instance,
+    store::roster::Roster,
+};
+
+/// These send with the deployment's own AWS role, so they are the operator's to make and to aim.
+const AWS_TYPES: [&str; 4] = ["email", "eventbridge", "sns", "sqs"];
+/// Only a signature made with it leaves Doorstep.
+const NEVER_SENT: &str = "hmac";
+/// By then an endpoint that was given a place is stored, or never will be.
+const ADDING: Duration = Duration::from_secs(60);
+
+pub(super) fn check_rights(who: &Principal, old: Option<&Channel>, new: &Channel) -> Result<()> {
+    let mut both = old.into_iter().chain([new]);
+    let aws = both.find_map(|channel| AWS_TYPES.iter().find(|aws| channel.kind.trim().eq_ignore_ascii_case(aws)));
+    // A channel sends what it names to its URL, so whoever may change one can read those secrets.
+    let names_secrets = old.is_some_and(|old| old.names_secrets) || !named::names(new).is_empty();
+    Err(Error::Forbidden(match (who.role, aws) {
+        _ if !who.authority().is_operator() && old.and_then(|old| old.internal) != new.internal => {
+            "only an operator can set `internal`".into()
+        }
+        (Role::Tenant, Some(kind)) => format!("a tenant's key cannot create or change an `{kind}` channel"),
+        (Role::Tenant, _) if names_secrets => {
+            "a tenant's key cannot create or change a channel that names a secret in Secrets Manager".into()
+        }
+        (Role::Customer, _) if names_secrets => "this endpoint cannot be set up here; ask us to change it".into(),
+        _ => return Ok(()),
+    }))
+}
+
+/// Each value of a config that is no mapping, by its JSON pointer.
+fn leaves(config: &Map<String, Value>) -> BTreeMap<String, &Value> {
+    let mut found = BTreeMap::new();
+    for (key, value) in config {
+        let path = format!("/{}", key.replace('~', "~0").replace('/', "~1"));
+        match value.as_object() {
+            Some(inner) => found.extend(leaves(inner).into_iter().map(|(rest, leaf)| (path.clone() + &rest, leaf))),
+            None => drop(found.insert(path, value)),
+        }
+    }
+    found
+}
+
+/// Each place that a channel calls. A header's value is none, although it may be a URL.
+fn origins(channel: &Channel) -> BTreeMap<String, url::Origin> {
+    let origin = |(path, value): (String, &Value)| {
+        let url = Url::parse(value.as_str().filter(|_| path.ends_with("url"))?.trim()).ok()?;
+        Some((path, url.origin())).filter(|(path, _)| !path.starts_with("/headers/"))
+    };
+    leaves(&channel.config).into_iter().filter_map(origin).collect()
+}
+
+/// The pointers of what a channel sends and does not show, apart from its URLs.
+pub(in crate::admin) fn credentials(instance: &Instance, channel: &Channel) -> Vec<String> {
+    let (shown, urls) = (Value::from(instance.ports.destinations.masked(channel)), origins(channel));
+    let hidden = leaves(&channel.config).into_iter().filter(|(path, real)| shown.pointer(path) != Some(real));
+    hidden
+        .map(|(path, _)| path)
+        .filter(|path| !urls.contains_key(path) && path.split('/').nth(1) != Some(NEVER_SENT))
+        .collect()
+}
+
+/// Credentials stay with their origin: whoever cannot read one cannot have it sent elsewhere.
+pub(super) fn check_move(
+    who: &Principal,
+    instance: &Instance,
+    old: &Channel,
+    new: &Channel,
+    patches: &[Value],
+) -> Result<()> {
+    let before = origins(old);
+    let stays = old.kind == new.kind && origins(new).iter().all(|(path, origin)| before.get(path) == Some(origin));
+    if who.role > Role::Tenant || stays {
+        return Ok(());
+    }
+    let (kept, given) =
+        (leaves(&new.config), |path: &str| patches.iter().any(|patch| patch["config"].pointer(path).is_some()));
+    let left = credentials(instance, old).into_iter().find(|path| kept.contains_key(path) && !given(path));
+    let cause = "was given for another address: give it again, or remove it";
+    left.map_or(Ok(()), |path| Err(Error::at(&format!("config{}", path.replace('/', ".")), cause)))
+}
+
+/// Takes a place under the tenant's `max_endpoints` for a webhook that is about to be stored. An operator needs none,
+/// and through the Svix routes is bound only by a limit that the tenant has of its own.
+pub(super) async fn take_place(who: &Principal, instance: &Instance, channel: &Channel) -> Result<()> {
+    if channel.kind != DEFAULT_CHANNEL_TYPE || (who.role > Role::Tenant && who.front != Front::Svix) {
+        return Ok(());
+    }
+    let (documents, now) = (instance.documents(), instance.now());
+    let usual = (who.role <= Role::Tenant).then_some(instance.settings.portal.max_endpoints);
+    let own = names::stored(documents, &channel.tenant).await?.and_then(|tenant| tenant.max_endpoints);
+    let Some(most) = own.or(usual) else { return Ok(()) };
+    let mut stored = find::all(&who.at(&channel.tenant), documents).await?;
+    stored.retain(|other| other.kind == DEFAULT_CHANNEL_TYPE);
+    let take = |roster: &mut Roster| {
+        roster.adding.retain(|_, at| now < *at + ADDING);
+        roster.adding.insert(channel.id.clone(), now);
+        let unstored = roster.adding.keys().filter(|id| !stored.iter().any(|other| other.id == **id)).count();
+        let noun = if most == 1 { "endpoint" } else { "endpoints" };
+        let full = || Error::Conflict(format!("you can have at most {most} {noun}, so delete one first"));
+        (stored.len() + unstored <= most as usize).then_some(true).ok_or_else(full)
+    };
+    Roster::change(documents, &channel.tenant, take).await
+}

@@ -1,0 +1,20 @@
+//! Channels. Each is named by its id or its uid, within the principal's tenant.
+
+pub(super) mod edit;
+pub(super) mod find;
+pub(super) mod guard;
+pub(super) mod save;
+mod secrets;
+pub(super) mod state;
+mod stats;
+mod test;
+pub(super) mod view;
+
+pub use self::{
+    edit::{create, delete, patch, users},
+    secrets::{Rotated, Rotation, provider_secret, reveal_secret, rotate, seal, verifying_secret},
+    state::{pause, resume},
+    stats::{Bucket, ChannelStats, Counts, Period, ResponseTimes, stats},
+    test::{ChannelTest, test},
+    view::{ChannelView, get, list, reveal},
+};

@@ -1,0 +1,157 @@
+//! A channel's health over the last day and week. It is counted from the records when it is asked for, so a delivery
+//! costs no write for it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::find::find;
+use crate::{
+    Result,
+    admin::principal::{Principal, Right},
+    domain::{Attempt, ChannelKey, DeliveryId, Reason, Role, Status, Time},
+    flow::Instance,
+    store::{Direction, Filter, Listing, Summary, View, concurrently},
+};
+
+const COUNTED: usize = 20_000;
+/// Response times are of this many deliveries of each period, evenly spread.
+const SAMPLED: usize = 100;
+const HOUR: Duration = Duration::from_secs(3600);
+const UNTRACKED: &str =
+    "with `tracking: failures` or `ids`, a first attempt that succeeds leaves no record, and is not counted";
+
+/// Deliveries by where they stand now.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, ToSchema)]
+pub struct Counts {
+    pub sent: u64,
+    pub failed: u64,
+    pub waiting: u64,
+}
+
+impl Counts {
+    pub fn total(self) -> u64 {
+        self.sent + self.failed + self.waiting
+    }
+
+    fn add(&mut self, status: Status) {
+        *match status {
+            Status::Sent | Status::Delivered | Status::Read => &mut self.sent,
+            Status::Failed => &mut self.failed,
+            Status::Pending | Status::Paused => &mut self.waiting,
+        } += 1;
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, ToSchema)]
+pub struct ResponseTimes {
+    pub p50: u64,
+    pub p95: u64,
+    pub max: u64,
+    /// How many attempts these are of.
+    pub attempts: usize,
+}
+
+impl ResponseTimes {
+    fn of(mut times: Vec<u64>) -> Option<Self> {
+        times.sort_unstable();
+        let (max, rank) = (*times.last()?, |percent: usize| times[(times.len() * percent).div_ceil(100) - 1]);
+        Some(Self { p50: rank(50), p95: rank(95), max, attempts: times.len() })
+    }
+}
+
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct Bucket {
+    pub from: Time,
+    #[serde(flatten)]
+    pub counts: Counts,
+    pub response_ms: Option<ResponseTimes>,
+}
+
+/// The deliveries that arrived since a time.
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct Period {
+    pub since: Time,
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// False if there were too many to count, so that only the newest are.
+    pub complete: bool,
+    pub response_ms: Option<ResponseTimes>,
+    /// Oldest first. The last holds the present.
+    pub buckets: Vec<Bucket>,
+}
+
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct ChannelStats {
+    #[serde(flatten)]
+    pub key: ChannelKey,
+    /// In 24 buckets of an hour.
+    pub day: Period,
+    /// In 28 buckets of six hours.
+    pub week: Period,
+    pub note: Option<&'static str>,
+}
+
+pub async fn stats(who: &Principal, instance: &Instance, name: &str) -> Result<ChannelStats> {
+    who.require(Right::SeeEndpoints)?;
+    let (found, now, customer) = (find(who, instance, name).await?, instance.now(), who.role == Role::Customer);
+    let (key, tracking) = (found.key(), instance.ports.destinations.tracking(&found));
+    let [day, week] = [(HOUR, 24), (HOUR * 6, 28)].map(|(width, count)| {
+        let last = Time(now.0 - now.0 % width.as_millis() as i64);
+        Vec::from_iter((0..count).rev().map(|back| last - width * back))
+    });
+    let (tenant, channel) = (Some(key.tenant.clone()), Some(key.channel.clone()));
+    let filter = Filter { tenant, channel, since: Some(week[0]), ..Filter::default() };
+    let counts = move |one: &Summary| {
+        !customer || !(one.looks_scheduled(now) || matches!(one.reason, Some(Reason::Cancelled | Reason::IdConflict)))
+    };
+    let listing = Listing::open(&instance.ports, View::Deliveries, &filter, Direction::NewestFirst, None).await?;
+    let page = listing.only(counts).page(COUNTED).await?;
+    let (listed, all) = (&page.items[..], page.next_cursor.is_none());
+    let today = &listed[..listed.partition_point(|one| one.created_at >= day[0])];
+    let sampled = BTreeSet::from_iter(sample(today).chain(sample(listed)).map(|one| &one.id));
+    let records = concurrently(sampled.iter().map(|id| instance.ports.deliveries.get(id)).collect()).await;
+    let mut histories = BTreeMap::new();
+    for record in records {
+        histories.extend(record?.map(|record| (record.id, record.detail.history)));
+    }
+    Ok(ChannelStats {
+        key,
+        day: period(&day, today, all || today.len() < listed.len(), &histories),
+        week: period(&week, listed, all, &histories),
+        note: (!tracking.lists_successes()).then_some(UNTRACKED),
+    })
+}
+
+fn sample(listed: &[Summary]) -> impl Iterator<Item = &Summary> {
+    listed.iter().step_by(listed.len().div_ceil(SAMPLED).max(1))
+}
+
+fn period(
+    edges: &[Time],
+    listed: &[Summary],
+    complete: bool,
+    histories: &BTreeMap<DeliveryId, Vec<Attempt>>,
+) -> Period {
+    let place = |one: &Summary| edges.partition_point(|edge| *edge <= one.created_at).saturating_sub(1);
+    let (mut counts, mut parts) = (Counts::default(), vec![(Counts::default(), Vec::new()); edges.len()]);
+    for one in listed {
+        counts.add(one.status);
+        parts[place(one)].0.add(one.status);
+    }
+    for one in sample(listed) {
+        // The others were halted, or cut short by a crash.
+        let made =
+            histories.get(&one.id).into_iter().flatten().filter(|attempt| {
+                attempt.status_code.is_some() || (attempt.aim.to.is_some() && attempt.duration_ms > 0)
+            });
+        parts[place(one)].1.extend(made.map(|attempt| attempt.duration_ms));
+    }
+    let response_ms = ResponseTimes::of(parts.iter().flat_map(|(_, times)| times).copied().collect());
+    let bucket = |(&from, (counts, times))| Bucket { from, counts, response_ms: ResponseTimes::of(times) };
+    Period { since: edges[0], counts, complete, response_ms, buckets: edges.iter().zip(parts).map(bucket).collect() }
+}

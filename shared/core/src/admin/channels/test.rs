@@ -1,0 +1,62 @@
+//! Sending a sample to a channel.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::find::find;
+use crate::{
+    Error, Result,
+    admin::{
+        deliveries::{
+            preview::{Preview, run_chain},
+            sight::for_a_customer,
+        },
+        event_types::example_for,
+        principal::{Principal, Right},
+    },
+    domain::{Activity, DeliveryId, Role, limits, one_line},
+    flow::Instance,
+    store::{About, Request},
+};
+
+/// A sample sent past the queue, the gate and the record.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct ChannelTest {
+    pub sent: bool,
+    /// What the chain made of the sample; `None` if it stopped it.
+    #[schema(value_type = Value)]
+    pub activity: Option<Box<serde_json::value::RawValue>>,
+    pub skipped: Vec<String>,
+    pub status_code: Option<u16>,
+    pub error: Option<String>,
+    pub response: Option<String>,
+    pub duration_ms: u64,
+}
+
+/// Without a `sample`, it sends the example of an event type that the channel subscribes to, or one of our own.
+pub async fn test(who: &Principal, instance: &Instance, name: &str, sample: Option<Activity>) -> Result<ChannelTest> {
+    who.require(Right::ChangeEndpoints)?;
+    let channel = &find(who, instance, name).await?;
+    let sample =
+        if sample.is_some() { sample } else { example_for(who, instance, channel.event_types.as_deref()).await? };
+    let default = || Activity::parse(r#"{"type":"doorstep.test","text":"This is a test from Doorstep."}"#);
+    let (sample, now) = (sample.map_or_else(default, Ok).map_err(Error::invalid)?, instance.now());
+    let message_id = format!("test_{}", instance.ports.clock.token());
+    let done = run_chain(instance, channel, &[], sample, Some(&message_id)).await;
+    let Preview { activity, skipped, .. } = Preview::from(&done);
+    let answer = match &done.result {
+        Ok(activity) => {
+            let (id, policy) = (&DeliveryId::of(&channel.key(), &message_id), &instance.policy(channel));
+            let request = Request { id, channel, activity, policy, timeout: policy.timeout(), now };
+            instance.ports.destinations.send(request, &About { message_id: Some(message_id), ..About::default() }).await
+        }
+        Err(outcome) => outcome.clone().into(),
+    };
+    let (status_code, duration_ms) = (answer.status, instance.now().since(now).as_millis() as u64);
+    let error = answer.outcome.error().map(|error| match who.role {
+        Role::Customer => for_a_customer(&error, status_code.is_some() || activity.is_some()),
+        _ => error,
+    });
+    let response = answer.excerpt.map(|text| one_line(&text, limits::EXCERPT_BYTES));
+    Ok(ChannelTest { sent: error.is_none(), activity, skipped, status_code, error, response, duration_ms })
+}

@@ -1,0 +1,16 @@
+//! The configuration as a file: what applying one would change, applying it, and exporting what is live.
+
+mod apply;
+mod diff;
+mod export;
+pub(super) mod plan;
+mod planner;
+mod sealing;
+
+pub use self::{
+    apply::apply,
+    export::{ExportedConfig, export},
+    plan::{Change, ChangeKind, Plan},
+    planner::{Planning, plan},
+    sealing::{Sealing, sealing},
+};

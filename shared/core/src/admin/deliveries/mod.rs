@@ -1,0 +1,17 @@
+//! Finding and reading deliveries.
+
+mod causes;
+mod export;
+pub(super) mod list;
+pub(super) mod preview;
+mod prune;
+pub(super) mod show;
+pub(super) mod sight;
+
+pub use self::{
+    causes::{Cause, Causes},
+    export::{Exported, export},
+    list::{WITHOUT_A_RECORD, filter, list},
+    preview::{Preview, preview},
+    show::{Attempts, Shown, Timing, attempts, attempts_in_all, sent_request, show},
+};

@@ -1,0 +1,90 @@
+//! What a channel's chain makes of an activity. Nothing here sends or writes.
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+
+use super::sight::find;
+use crate::{
+    Result,
+    admin::principal::{Principal, Right},
+    domain::{Activity, Address, Channel, ChannelKey, DeliveryId, Record, Step},
+    flow::{Instance, Payload, Run, routing},
+    middleware::Transformed,
+};
+
+/// What a chain makes of an activity.
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct Preview {
+    #[schema(value_type = Value)]
+    pub activity: Option<Box<RawValue>>,
+    /// Why there is no activity.
+    pub error: Option<String>,
+    /// Types of step that are not registered here.
+    pub skipped: Vec<String>,
+    /// A step crashed or ran out of time, rather than stopping the activity on purpose.
+    pub crashed: bool,
+}
+
+impl Preview {
+    fn none(why: impl Into<String>) -> Self {
+        Self { activity: None, error: Some(why.into()), skipped: Vec::new(), crashed: false }
+    }
+}
+
+impl From<&Transformed> for Preview {
+    fn from(done: &Transformed) -> Self {
+        let error = done.result.as_ref().err().and_then(|outcome| outcome.error());
+        let (skipped, crashed) = (done.skipped.clone(), done.exception.is_some());
+        Self { activity: done.result.as_ref().ok().map(Activity::to_raw), error, skipped, crashed }
+    }
+}
+
+/// What the chain, as it is now, makes of a stored delivery.
+pub async fn preview(who: &Principal, instance: &Instance, id: &DeliveryId) -> Result<Preview> {
+    who.require(Right::See)?;
+    of_record(instance, &find(who, instance, id).await?).await
+}
+
+pub(super) async fn of_record(instance: &Instance, record: &Record) -> Result<Preview> {
+    let run = Run::new(instance);
+    let Address::Channel(key) = &record.address else {
+        return Ok(Preview::none("this message never reached a channel"));
+    };
+    match (
+        Payload::default().load(&*run.ports.activities, record).await?,
+        routing::rule_steps(&run.cached, record).await?,
+    ) {
+        (None, _) => Ok(Preview::none("the activity was not kept")),
+        (_, Err(gone)) => Ok(Preview::none(gone)),
+        (Some(text), Ok(steps)) => {
+            let channel = run.documents.read::<Channel>(&key.to_string()).await?.ok_or(key);
+            Ok(preview_on(instance, channel, &steps, Activity::trusted(text), Some(&record.message_id)).await)
+        }
+    }
+}
+
+pub(in crate::admin) async fn preview_on(
+    instance: &Instance,
+    channel: Result<Channel, &ChannelKey>,
+    rule_steps: &[Step],
+    activity: Activity,
+    message_id: Option<&str>,
+) -> Preview {
+    match channel {
+        Ok(channel) => Preview::from(&run_chain(instance, &channel, rule_steps, activity, message_id).await),
+        Err(missing) => Preview::none(missing.unknown()),
+    }
+}
+
+pub(in crate::admin) async fn run_chain(
+    instance: &Instance,
+    channel: &Channel,
+    rule_steps: &[Step],
+    activity: Activity,
+    message_id: Option<&str>,
+) -> Transformed {
+    let chain = instance.middleware.chain(channel.transformations.iter().chain(rule_steps)).for_message(message_id);
+    let _permit = chain.admit(&channel.into()).await;
+    chain.run(activity, &channel.into(), &*instance.ports.clock).await
+}

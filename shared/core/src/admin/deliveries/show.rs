@@ -1,0 +1,237 @@
+//! One delivery in full.
+
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
+use utoipa::ToSchema;
+
+use super::sight::{find, for_a_customer};
+use crate::{
+    Error, Result,
+    admin::principal::{Principal, Right},
+    domain::{
+        Activity, Attempt, Attributes, DeliveryId, Labels, LineState, Message, Reason, Record, Replay, Role, State,
+        Time, When,
+    },
+    flow::{
+        Action, Command, Instance, Line, Payload, Run, acting,
+        action::{Options, Picked},
+    },
+    store::{Delivery, KeptRequest, SentRequest, Summary, concurrently},
+};
+
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct Shown {
+    #[serde(flatten)]
+    pub summary: Summary,
+    pub rule: Option<String>,
+    pub tags: Vec<String>,
+    /// Its activity, its tags and the answers to it were erased.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    pub erased: bool,
+    pub provider_id: Option<String>,
+    pub last_replay: Option<Replay>,
+    /// As published; for a `malformed` dead letter, the whole body as a string. `None` if it was not kept.
+    #[schema(value_type = Value)]
+    pub activity: Option<Box<RawValue>>,
+    /// Its `traceparent`; for a message that reached no channel, all of its attributes.
+    #[serde(skip_serializing_if = "Attributes::is_empty")]
+    #[schema(value_type = Object, required = false)]
+    pub attributes: Attributes,
+    pub history: Vec<Attempt>,
+    /// `attempts` starts again with each replay, and this does not.
+    pub attempts_in_all: u32,
+    #[serde(flatten)]
+    pub timing: Timing,
+    /// What the principal can do to it by its id, as it is now.
+    #[serde(skip)]
+    pub actions: Vec<Action>,
+    /// It is cancelled, erased, a conflict or past its expiry.
+    #[serde(skip)]
+    pub withdrawn: bool,
+}
+
+/// What a delivery's message has asked of its order and its times, and what has come of that.
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct Timing {
+    pub order_key: Option<String>,
+    /// The head of its key's line, while it waits for that.
+    pub waiting_for: Option<DeliveryId>,
+    /// It is a dead letter, and its key waits until it is replayed and sent, or discarded.
+    pub blocks_its_key: bool,
+    /// It was replayed after its key had gone on, or would be.
+    pub out_of_order: bool,
+    pub deliver_at: Option<Time>,
+    pub expires_at: Option<Time>,
+}
+
+impl Timing {
+    pub(in crate::admin) async fn of(instance: &Instance, record: &Record) -> Result<Self> {
+        let (schedule, dead) = (&record.schedule, matches!(record.state(), State::Dead { .. }));
+        let head = match (record.state(), Line::of(record)) {
+            (State::InLine { .. }, Some(line)) => line.first(&instance.ports).await?,
+            _ => None,
+        };
+        let passed = dead && schedule.position.is_some() && !record.holds_its_key();
+        Ok(Self {
+            order_key: schedule.position.as_ref().map(|position| position.key.clone()),
+            waiting_for: head.map(|head| head.id).filter(|head| *head != record.id),
+            blocks_its_key: dead && record.holds_its_key(),
+            out_of_order: passed || schedule.line_state() == Some(LineState::Left),
+            deliver_at: schedule.start,
+            expires_at: schedule.end,
+        })
+    }
+
+    /// What whoever has just replayed the delivery should know.
+    pub fn after_a_replay(&self, now: Time) -> Option<String> {
+        let scheduled = self.deliver_at.filter(|at| *at > now);
+        match (&self.waiting_for, scheduled) {
+            _ if self.out_of_order => Some("It is out of order: its key has gone on without it.".into()),
+            (Some(head), _) => Some(format!("It waits for {head}, which is before it in its key.")),
+            (_, Some(at)) => Some(format!("It waits for its time, {at}; send-now ends that wait.")),
+            _ => None,
+        }
+    }
+}
+
+impl Shown {
+    /// The keys beside [`to_message`](Self::to_message) with which it would keep its order, its times and its labels.
+    /// Like a replay that names it, it loses an expiry that has passed.
+    pub fn further_keys(&self, now: Time) -> When {
+        let implied = self.to_message(false).and_then(|message| Labels::default().of(&message.activity).event_type);
+        let event_type = self.summary.event_type.clone().filter(|name| Some(name) != implied.as_ref());
+        let Timing { order_key, deliver_at, expires_at, .. } = self.timing.clone();
+        let (labels, expires_at) = (Labels { event_type, tags: self.tags.clone() }, expires_at.filter(|at| now < *at));
+        When { order_key, deliver_at, delay: None, expires_at, labels }
+    }
+
+    /// The message that would make this delivery again; `None` without an activity.
+    pub fn to_message(&self, keep_id: bool) -> Option<Message> {
+        let Summary { message_id, tenant, channel, .. } = self.summary.clone();
+        Some(Message {
+            id: keep_id.then_some(message_id),
+            tenant: Some(tenant),
+            channels: if channel.is_empty() { Vec::new() } else { vec![channel] },
+            activity: Activity::from_raw(self.activity.as_deref()?).ok()?,
+            bare: false,
+        })
+    }
+}
+
+pub async fn show(who: &Principal, instance: &Instance, id: &DeliveryId) -> Result<Shown> {
+    who.require(Right::See)?;
+    let found = find(who, instance, id).await?;
+    let (record, withdrawn) = (Delivery::from(&found), found.withdrawal(instance.now()).is_some());
+    let (summary, text) = (record.summary(), Payload::default().load(&*instance.ports.activities, &found).await?);
+    let activity = text.map(|text| match summary.reason {
+        Some(Reason::Malformed) => to_raw_value(&*text),
+        _ => RawValue::from_string(text.to_string()),
+    });
+    let activity = activity.transpose().map_err(|error| Error::machinery("read the stored activity", error))?;
+    let timing = Timing::of(instance, &found).await?;
+    let actions = possible(who, instance, &found).await;
+    let (attempts_in_all, detail) = (count_attempts(&record), record.detail);
+    let (rule, history, attributes) = (detail.rule.map(|rule| rule.id), detail.history, detail.attributes);
+    Ok(Shown {
+        summary,
+        rule,
+        tags: detail.labels.tags,
+        erased: detail.erased,
+        provider_id: detail.provider_id,
+        last_replay: detail.last_replay,
+        activity,
+        attributes,
+        history,
+        attempts_in_all,
+        timing,
+        actions,
+        withdrawn,
+    })
+}
+
+/// A delivery without its activity, which saves reading that.
+pub struct Attempts {
+    pub summary: Summary,
+    pub tags: Vec<String>,
+    pub history: Vec<Attempt>,
+    /// What the principal can do to it by its id, as it is now.
+    pub actions: Vec<Action>,
+}
+
+/// A customer is not told who else has replayed it, nor of our own workings.
+pub async fn attempts(who: &Principal, instance: &Instance, id: &DeliveryId) -> Result<Attempts> {
+    let record = find(who, instance, id).await?;
+    let (mut summary, mut history) = (Delivery::from(&record).summary(), record.history.clone());
+    if who.role == Role::Customer {
+        summary.last_error = None;
+        for attempt in &mut history {
+            let requested = attempt.aim.to.is_some() || attempt.status_code.is_some();
+            attempt.error = attempt.error.take().map(|error| for_a_customer(&error, requested));
+            attempt.replayed_by.iter_mut().for_each(String::clear);
+        }
+    }
+    let actions = possible(who, instance, &record).await;
+    Ok(Attempts { summary, tags: record.labels.tags.clone(), history, actions })
+}
+
+/// An action that cannot be checked is left out, since a reader of deliveries need not be allowed to read channels.
+async fn possible(who: &Principal, instance: &Instance, record: &Record) -> Vec<Action> {
+    let (run, mut actions) = (&Run::new(instance), Vec::new());
+    let could_be_sooner = matches!(record.state(), State::Waiting { due_at, .. } if *due_at > run.now());
+    for &action in Action::ALL {
+        let command = Command { action, options: Options { authority: who.authority(), ..Options::default() } };
+        let event = command.event(record, record.updated_at, Picked::ById, run.now());
+        if action.row().choice.takes_ids()
+            && who.may(Right::Act(action))
+            && (action != Action::SendNow || could_be_sooner)
+            && let Ok(Ok(())) = acting::check(run, record, event).await
+        {
+            actions.push(action);
+        }
+    }
+    actions
+}
+
+/// The history holds only the newest attempts, and none that is under way.
+fn count_attempts(record: &Delivery) -> u32 {
+    let replayed_at = record.detail.last_replay.as_ref().map(|replay| replay.at);
+    record.attempts + record.detail.history.iter().filter(|past| Some(past.at) < replayed_at).count() as u32
+}
+
+/// [`Shown::attempts_in_all`] for each of a listing's records. Only those that were replayed are read.
+pub async fn attempts_in_all(who: &Principal, instance: &Instance, listed: &[Summary]) -> Result<Vec<u32>> {
+    who.require(Right::See)?;
+    let count = async |listed: &Summary| {
+        let record = if listed.replays > 0 { instance.ports.deliveries.get(&listed.id).await? } else { None };
+        Ok(record.as_ref().map_or(listed.attempts, count_attempts))
+    };
+    concurrently(listed.iter().map(&count).collect()).await.into_iter().collect()
+}
+
+/// What an attempt sent. `entry` is its place in the history, from 1; without one, the last request that was kept.
+pub async fn sent_request(
+    who: &Principal,
+    instance: &Instance,
+    id: &DeliveryId,
+    entry: Option<usize>,
+) -> Result<SentRequest> {
+    let (record, store) = (find(who, instance, id).await?, &*instance.ports.activities);
+    let attempt = match entry {
+        Some(entry) => record.history.get(entry.wrapping_sub(1)).map(Some).ok_or_else(|| {
+            Error::NotFound(format!("{id} has no entry {entry}: its history has {}", record.history.len()))
+        })?,
+        None => record.history.iter().rfind(|past| past.aim.request_bytes.is_some()),
+    };
+    let Some((at, bytes)) = attempt.and_then(|attempt| Some((attempt.at, attempt.aim.request_bytes?))) else {
+        return Err(Error::NotFound(format!(
+            "no such request of {id} was kept; `tracking: full` keeps each that is made"
+        )));
+    };
+    let expired = || Error::NotFound(format!("that request of {id} is no longer stored"));
+    let text = store.get(&KeptRequest::key(id, at), bytes).await?.ok_or_else(expired)?;
+    let kept: KeptRequest = serde_json::from_str(&text).map_err(|error| Error::machinery("read the request", error))?;
+    let sent = kept.with(Payload::default().load(store, &record).await?.as_deref()).ok_or_else(expired)?;
+    // The endpoint may have been the company's own when this was sent.
+    Ok(if who.role == Role::Customer { SentRequest { body: sent.body, ..SentRequest::default() } } else { sent })
+}

@@ -1,0 +1,153 @@
+//! Where a message would go and what each channel would receive. Nothing here sends or writes.
+
+use indexmap::IndexSet;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::{
+    Error, Result,
+    admin::{
+        config::plan::{Entry, Plan},
+        deliveries::preview::{Preview, preview_on},
+        owners::Name,
+        principal::{Principal, Right},
+        tenants::names::narrow,
+    },
+    domain::{Activity, ChannelKey, EventType, Intake, Message, Rule, Subscription, Tenant, Unmatched, limits, rules},
+    flow::{Fresh, Instance, Run, names, routing},
+};
+
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct Explanation {
+    pub message_id: Option<String>,
+    pub tenant: String,
+    /// The rules that were looked at, in order; none for a message that names its channels.
+    pub rules: Vec<RuleTried>,
+    pub event_type: Option<String>,
+    /// The tenant's, unless the message names its channels or a rule stops it.
+    pub subscriptions: Vec<SubscriptionTried>,
+    /// `None` if the event type has no schema. A message that does not fit is sent all the same.
+    pub schema: Option<Fit>,
+    pub deliveries: Vec<ExplainedDelivery>,
+    /// What becomes of a message that makes no delivery.
+    pub note: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct RuleTried {
+    pub id: String,
+    pub matched: bool,
+    pub stopped: bool,
+}
+
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct SubscriptionTried {
+    #[serde(flatten)]
+    pub subscription: Subscription,
+    pub matched: bool,
+}
+
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct Fit {
+    pub fits: bool,
+    pub errors: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, ToSchema)]
+#[schema(as = Target)]
+pub struct ExplainedDelivery {
+    pub channel: String,
+    pub rule: Option<String>,
+    /// Its subscription takes the message.
+    pub subscription: bool,
+    #[serde(flatten)]
+    pub preview: Preview,
+}
+
+/// With a `plan`, as it would be once that is applied.
+pub async fn explain(who: &Principal, instance: &Instance, plan: Option<&Plan>, body: &str) -> Result<Explanation> {
+    who.require(Right::See)?;
+    if body.len() > limits::MESSAGE_BYTES {
+        return Err(Error::TooLarge("the message is over the limit of 1 MiB".into()));
+    }
+    let plan = plan.unwrap_or(Plan::NONE);
+    let (intake, attributes, when) = Intake::read(body).map_err(|malformed| Error::invalid(malformed.why))?;
+    let Intake::Message(Message { id, tenant, channels, activity, bare }) = intake else {
+        return Err(Error::invalid("this is a receipt, which goes to no channel"));
+    };
+    let within = match (narrow(who, instance, tenant.as_deref()).await, who.tenant().zip(tenant)) {
+        (Err(Error::NotFound(_)), Some((own, named))) if who.confined_to().is_none() => {
+            return Err(Error::invalid(format!("the message is for the tenant `{named}`, not `{own}`")));
+        }
+        (within, _) => within?,
+    };
+    let (tenant, hidden) = (within.own_tenant().to_string(), within.hidden(instance.documents()).await?);
+    let (run, labels) = (Run::new(instance), when.labels.of(&activity));
+    let channels = names::channels(&run.cached, &tenant, &channels).await?;
+    let stored = run.cached.rules(&tenant, Fresh::Now).await?;
+    let all = &plan.rules_after(&tenant, &stored.rules);
+    let routing = rules::route(if channels.is_empty() { all } else { &[] }, &activity, &attributes);
+    let mut subscribed = plan.subscriptions_after(&tenant, &stored.subscriptions);
+    subscribed.retain(|one| channels.is_empty() && !routing.stopped() && !hidden.contains(&one.channel));
+    let mut taking = IndexSet::new();
+    for one in &subscribed {
+        if one.takes(&labels) && routing::is_offered(&run.cached, one, &labels).await? {
+            taking.insert(one.channel.as_str());
+        }
+    }
+    let mut targets: Vec<_> = channels.iter().map(|channel| (channel.as_str(), None)).collect();
+    targets.extend(routing.targets.iter().map(|(channel, rule)| (*channel, Some(*rule))));
+    targets.extend(
+        taking.iter().filter(|channel| !routing.targets.contains_key(**channel)).map(|channel| (*channel, None)),
+    );
+    let is_hidden = |rule: &Rule| rule.channels.iter().any(|channel| hidden.contains(channel));
+    targets.retain(|(_, rule)| !rule.is_some_and(is_hidden));
+    let mut deliveries = Vec::new();
+    for (channel, rule) in targets {
+        let steps = rule.map_or(&[][..], |rule| &rule.transformations);
+        let key = &ChannelKey::new(&tenant, channel);
+        let planned = plan
+            .channel_after(key, instance.documents().read(&key.to_string()).await?)
+            .filter(|_| !hidden.contains(channel));
+        let preview = preview_on(instance, planned.ok_or(key), steps, activity.clone(), id.as_deref()).await;
+        deliveries.push(ExplainedDelivery {
+            channel: channel.into(),
+            rule: rule.map(|rule| rule.id.clone()),
+            subscription: taking.contains(channel),
+            preview,
+        });
+    }
+    let settings =
+        run.cached.tenant(&tenant, Fresh::Now).await?.map(|stored| Entry::Tenant(Box::new(Tenant::clone(&stored))));
+    let unmatched = match plan.entry_after(&Name::tenant(&tenant), settings) {
+        Some(Entry::Tenant(settings)) => settings.unmatched,
+        _ => None,
+    };
+    let note = (deliveries.is_empty() && hidden.is_empty()).then_some(match () {
+        _ if routing.matched() => "a rule with no channels stops it, so it is dropped",
+        _ if bare => "it has no `activity` and no rule matches the body, so it becomes a malformed dead letter",
+        _ if unmatched == Some(Unmatched::DeadLetter) => "nothing takes it, so it becomes an `unmatched` dead letter",
+        _ if !subscribed.is_empty() => "no rule or subscription matches, so it is counted, logged and dropped",
+        _ if all.is_empty() && unmatched.is_none() => "the tenant has no rules, so it becomes a dead letter",
+        _ => "no rule matches, so it is counted, logged and dropped",
+    });
+    let tried = routing.tried.iter().filter(|(rule, _)| !is_hidden(rule)).map(|&(rule, matched)| RuleTried {
+        id: rule.id.clone(),
+        matched,
+        stopped: matched && rule.stop_processing,
+    });
+    let subscriptions = subscribed
+        .iter()
+        .map(|one| SubscriptionTried { matched: taking.contains(&*one.channel), subscription: one.clone() })
+        .collect();
+    let schema = fit(instance, plan, labels.event_type.as_deref(), &activity).await?;
+    let (rules, event_type, note) = (tried.collect(), labels.event_type, note.map(Into::into));
+    Ok(Explanation { message_id: id, rules, tenant, event_type, subscriptions, schema, deliveries, note })
+}
+
+async fn fit(instance: &Instance, plan: &Plan, event_type: Option<&str>, activity: &Activity) -> Result<Option<Fit>> {
+    let Some(name) = event_type else { return Ok(None) };
+    let stored = instance.documents().read::<EventType>(name).await?.map(|entry| Entry::EventType(Box::new(entry)));
+    let Some(Entry::EventType(entry)) = plan.entry_after(&Name::event_type(name), stored) else { return Ok(None) };
+    Ok(entry.misfits(activity).map(|errors| Fit { fits: errors.is_empty(), errors }))
+}

@@ -1,0 +1,77 @@
+//! The order keys that have waited longest, and what frees each.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::{
+    Result,
+    domain::{ChannelKey, DeliveryId, Record, State, Time},
+    flow::lines,
+    store::{Ports, concurrently},
+};
+
+const SHOWN: usize = 10;
+const PAGES: usize = 5;
+
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct WaitingKey {
+    #[serde(flatten)]
+    pub channel: ChannelKey,
+    pub order_key: String,
+    /// With the head. It counts up to `counted_up_to`.
+    pub length: usize,
+    /// When the head arrived.
+    pub since: Time,
+    pub head: DeliveryId,
+    /// The head's last error.
+    pub error: Option<String>,
+    /// The head is a dead letter.
+    pub blocked: bool,
+    /// What frees the key.
+    pub action: &'static str,
+}
+
+fn action(head: &Record) -> &'static str {
+    match head.state() {
+        State::Dead { .. } => "replay or discard the head",
+        State::Held { .. } => "mend or resume the channel, or cancel the head",
+        State::Waiting { slot: Some(_), .. } => "raise the channel's rate, or cancel the head",
+        State::Waiting { .. } if head.attempts > 0 => "send the head now, or cancel it",
+        _ => "none: the line is moving",
+    }
+}
+
+/// Those that are blocked first. The flag is false if there were too many lines to look at all of them.
+pub(super) async fn waiting_keys(
+    ports: &Ports,
+    shown: impl Fn(&ChannelKey) -> bool,
+    counted: usize,
+) -> Result<(Vec<WaitingKey>, bool)> {
+    let (mut found, mut all) = (Vec::new(), true);
+    for walked in
+        concurrently((0..lines::PARTITIONS).map(|n| lines::walk(ports, n, (PAGES, counted), "")).collect()).await
+    {
+        let (lines, whole) = walked?;
+        found.extend(lines.into_iter().filter(|line| shown(&line.first.channel)));
+        all &= whole;
+    }
+    found.sort_by_key(|line| line.first.since);
+    found.truncate(SHOWN);
+    let heads = concurrently(found.iter().map(|line| ports.deliveries.get(&line.first.id)).collect()).await;
+    let mut keys = Vec::new();
+    for (lines::Found { first, length, .. }, head) in found.into_iter().zip(heads) {
+        let Some(head) = head?.map(Record::from).filter(Record::holds_its_key) else { continue };
+        keys.push(WaitingKey {
+            channel: first.channel,
+            order_key: first.order_key,
+            length,
+            since: first.since,
+            head: first.id,
+            error: head.last_error.clone(),
+            blocked: matches!(head.state(), State::Dead { .. }),
+            action: action(&head),
+        });
+    }
+    keys.sort_by_key(|key| !key.blocked);
+    Ok((keys, all))
+}

@@ -1,0 +1,135 @@
+//! Which tenant a name means, and whether there is one.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    Error, Fault, Result,
+    admin::principal::Principal,
+    domain::{Channel, DEFAULT_TENANT, Rule, Tenant, ids, loose, one_line, text::nearest},
+    flow::Instance,
+    store::{Direction, Document, Documents, Filter, Listing, View, aliases::Namespace, concurrently},
+};
+
+/// How many tenants are compared with a mistyped name.
+const COMPARED: usize = 10_000;
+/// No uid has a `#`.
+const ENROLLED: &str = "/#enrolled";
+
+/// Every tenant that was stored as its channels, rules or keys alone has been given its own document.
+#[derive(Serialize, Deserialize)]
+struct Enrolled {}
+
+impl Document for Enrolled {
+    const KIND: &str = "alias";
+}
+
+#[derive(Serialize, Deserialize)]
+struct KeyOf {
+    view: Value,
+}
+
+impl Document for KeyOf {
+    const KIND: &str = "key";
+}
+
+pub(in crate::admin) fn no_tenant(name: &str) -> String {
+    format!("there is no tenant `{}`", one_line(name, 80))
+}
+
+/// The principal for the tenant that a request names, by its id or its uid. That tenant may be a new one.
+pub async fn narrow(who: &Principal, instance: &Instance, name: Option<&str>) -> Result<Principal> {
+    let Some(name) = name.filter(|name| !name.is_empty() && Some(*name) != who.tenant()) else {
+        return Ok(who.clone());
+    };
+    ids::check_name_or_uid(name).map_err(|why| Error::at("tenant", why))?;
+    let id = id_of(instance.documents(), name).await?;
+    let mut narrowed = who.at(id.as_deref().unwrap_or(name));
+    narrowed.tenant_exists = id.is_some();
+    match who.scope().admits(narrowed.own_tenant()) && ids::check_name(narrowed.own_tenant()).is_ok() {
+        true => Ok(narrowed),
+        false => Err(Error::NotFound(no_tenant(name))),
+    }
+}
+
+/// The principal for the tenant of a channel or a rule as a user wrote it, which gets that tenant's id.
+pub(in crate::admin) async fn owning(who: &Principal, instance: &Instance, written: &mut Value) -> Result<Principal> {
+    let named = loose::text(&written["tenant"]).filter(|name| !name.is_empty());
+    Fault::unless(written.is_object(), "", "expected a mapping")?;
+    Fault::unless(named.is_some() || written["tenant"].is_null(), "tenant", "must be a tenant's id or uid")?;
+    let who = narrow(who, instance, named.as_deref()).await?;
+    written["tenant"] = who.own_tenant().into();
+    Ok(who.at(who.own_tenant()))
+}
+
+/// It reads no channel unless the name is a uid, since a reader of dead letters may not.
+async fn id_of(documents: Documents<'_>, name: &str) -> Result<Option<String>> {
+    if name == DEFAULT_TENANT
+        || (ids::check_name(name).is_ok() && documents.exists::<Tenant>(&Tenant::key(name)).await?)
+    {
+        return Ok(Some(name.into()));
+    }
+    match Namespace::Tenants.find(documents, name).await? {
+        Some(_) => Namespace::Tenants.resolve(documents, name).await,
+        None => Ok(None),
+    }
+}
+
+/// For reading and erasing, where a mistyped name would look like an empty tenant. A name that only messages have used
+/// passes, since their dead letters must be within reach.
+pub(in crate::admin) async fn require(who: &Principal, instance: &Instance) -> Result<()> {
+    if who.tenant_exists {
+        return Ok(());
+    }
+    let own = Filter { tenant: who.tenant.clone(), ..Filter::default() };
+    match Listing::open(&instance.ports, View::Deliveries, &own, Direction::NewestFirst, None).await?.next().await? {
+        Some(_) => Ok(()),
+        // This comes last, since it may write.
+        None if stored(instance.documents(), who.own_tenant()).await?.is_some() => Ok(()),
+        None => Err(unknown(instance.documents(), who.own_tenant()).await?),
+    }
+}
+
+pub(in crate::admin) async fn unknown(documents: Documents<'_>, name: &str) -> Result<Error> {
+    let all: Vec<Tenant> = documents.page("", None, COMPARED).await?;
+    let names = all.iter().flat_map(|tenant| [Some(&*tenant.id), tenant.uid.as_deref()]).flatten();
+    let hint = nearest(name, names).map(|nearest| format!("; the nearest is `{nearest}`")).unwrap_or_default();
+    Ok(Error::NotFound(no_tenant(name) + &hint))
+}
+
+pub(in crate::admin) async fn stored(documents: Documents<'_>, id: &str) -> Result<Option<Tenant>> {
+    match documents.read(&Tenant::key(id)).await? {
+        None if enrol_all(documents).await? => documents.read(&Tenant::key(id)).await,
+        found => Ok(found),
+    }
+}
+
+/// Before a tenant's channel, rule or key is stored.
+pub(in crate::admin) async fn enrol(documents: Documents<'_>, id: &str) -> Result<()> {
+    if stored(documents, id).await?.is_some() {
+        return Ok(());
+    }
+    Namespace::Tenants.claim(documents, id, id).await?;
+    store_bare(documents, id).await?;
+    Namespace::Tenants.release(documents, id, id).await
+}
+
+async fn store_bare(documents: Documents<'_>, id: &str) -> Result<()> {
+    documents.update(&Tenant::key(id), |old| Ok(old.is_none().then(|| Tenant::of(id)))).await.map(drop)
+}
+
+/// Done once for a store, and repeated if it was cut short. False if it was done already.
+pub(in crate::admin) async fn enrol_all(documents: Documents<'_>) -> Result<bool> {
+    if documents.exists::<Enrolled>(ENROLLED).await? {
+        return Ok(false);
+    }
+    let mut ids = BTreeSet::from_iter(documents.read_all::<Channel>("").await?.into_iter().map(|it| it.tenant));
+    ids.extend(documents.read_all::<Rule>("").await?.into_iter().map(|rule| rule.tenant));
+    let keys = documents.read_all::<KeyOf>("").await?;
+    ids.extend(keys.iter().filter_map(|key| key.view["tenant"].as_str().map(Into::into)));
+    ids.remove(ids::CANARY_TENANT);
+    concurrently(ids.iter().map(|id| store_bare(documents, id)).collect()).await.into_iter().collect::<Result<()>>()?;
+    documents.update(ENROLLED, |old| Ok(old.is_none().then_some(Enrolled {}))).await.map(|_| true)
+}

@@ -1,0 +1,232 @@
+//! Reading and changing tenants' settings.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use utoipa::ToSchema;
+
+use super::names::{self, narrow};
+use crate::{
+    Error, Fault, Result,
+    admin::{
+        audit::{AuditEvent, changed_keys},
+        owners::{self, Name, Owner},
+        principal::{Principal, Right},
+    },
+    domain::{ChannelKey, Stamps, Tenant, Time, Unmatched, tenant::Metadata},
+    flow::Instance,
+    store::{Documents, aliases::Namespace, ports::Slice},
+};
+
+/// Whoever has just won a uid needs this long to store its tenant.
+const WAITS_FOR_A_RIVAL: [Duration; 4] =
+    [Duration::ZERO, Duration::from_millis(50), Duration::from_millis(250), Duration::from_secs(1)];
+
+#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+#[schema(as = Tenant)]
+pub struct TenantView {
+    pub id: String,
+    pub name: Option<String>,
+    #[schema(value_type = std::collections::BTreeMap<String, String>)]
+    pub metadata: Metadata,
+    /// Without it, a message that nothing takes is a dead letter if the tenant has no rule and no subscription, and is
+    /// dropped otherwise.
+    pub unmatched: Option<Unmatched>,
+    pub events_channel: Option<String>,
+    pub max_endpoints: Option<u32>,
+    pub uid: Option<String>,
+    pub svix: bool,
+    pub created_at: Option<Time>,
+    pub updated_at: Option<Time>,
+}
+
+fn view(tenant: Tenant, hidden: &BTreeSet<String>) -> TenantView {
+    let Tenant { id, name, metadata, unmatched, events_channel, max_endpoints, uid, svix, stamps } = tenant;
+    let (created_at, updated_at) = stamps.map(|stamps| (stamps.created_at, stamps.updated_at)).unzip();
+    let events_channel = events_channel.filter(|channel| !hidden.contains(channel));
+    TenantView { id, name, metadata, unmatched, events_channel, max_endpoints, uid, svix, created_at, updated_at }
+}
+
+async fn hidden_from(who: &Principal, documents: Documents<'_>) -> Result<BTreeSet<String>> {
+    if who.confined_to().is_some() { who.hidden(documents).await } else { Ok(BTreeSet::new()) }
+}
+
+/// Up to `limit`, by id, from after the tenant `after`. Fewer means that there are no more.
+pub async fn list(
+    who: &Principal,
+    instance: &Instance,
+    after: Option<&str>,
+    descending: bool,
+    limit: usize,
+) -> Result<Vec<TenantView>> {
+    who.require(Right::See)?;
+    let (documents, prefix) = (instance.documents(), who.tenant().map(Tenant::key).unwrap_or_default());
+    names::require(who, instance).await?;
+    names::enrol_all(documents).await?;
+    let found = documents.slice(&Slice::under(&prefix, after.map(Tenant::key).as_deref(), descending, limit)).await?;
+    let hidden = hidden_from(who, documents).await?;
+    Ok(found.into_iter().map(|tenant| view(tenant, &hidden)).collect())
+}
+
+/// By its id or its uid.
+pub async fn get(who: &Principal, instance: &Instance, name: &str) -> Result<TenantView> {
+    who.require(Right::See)?;
+    Ok(view(find(who, instance, name).await?, &hidden_from(who, instance.documents()).await?))
+}
+
+/// The same with the principal for it, for a caller to whom a missing tenant is no mistake. It seeks no nearest name.
+pub async fn open(who: &Principal, instance: &Instance, name: &str) -> Result<Option<(Principal, TenantView)>> {
+    who.require(Right::See)?;
+    let Some(tenant) = lookup(who, instance, name).await? else { return Ok(None) };
+    Ok(Some((who.at(&tenant.id), view(tenant, &hidden_from(who, instance.documents()).await?))))
+}
+
+async fn lookup(who: &Principal, instance: &Instance, name: &str) -> Result<Option<Tenant>> {
+    match narrow(who, instance, Some(name)).await {
+        Ok(within) if !name.is_empty() => names::stored(instance.documents(), within.own_tenant()).await,
+        Ok(_) | Err(Error::Invalid(_) | Error::NotFound(_)) => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+pub(in crate::admin) async fn find(who: &Principal, instance: &Instance, name: &str) -> Result<Tenant> {
+    match lookup(who, instance, name).await? {
+        Some(tenant) => Ok(tenant),
+        None if who.confined_to().is_none() => Err(names::unknown(instance.documents(), name).await?),
+        None => Err(Error::NotFound(names::no_tenant(name))),
+    }
+}
+
+/// Refuses if the tenant has settings already. Unless it says otherwise, what nothing takes is dropped.
+pub async fn create(who: &Principal, instance: &Instance, wanted: Tenant) -> Result<TenantView> {
+    who.require(Right::ChangeShared)?;
+    who.scope().require(&wanted.id)?;
+    let wanted = Tenant { unmatched: wanted.unmatched.or(Some(Unmatched::Drop)), ..wanted };
+    let create = |old: Tenant| match old.is_bare() {
+        true => Ok(wanted.clone()),
+        false => Err(Error::Conflict(format!("there is a tenant `{}` already", wanted.id))),
+    };
+    change(who, instance, &wanted.id, create).await
+}
+
+/// The tenant that has the uid of `wanted`, or else `wanted` as a new one. The flag says that it was made.
+pub async fn get_or_create(who: &Principal, instance: &Instance, wanted: Tenant) -> Result<(TenantView, bool)> {
+    let uid = wanted.uid.clone().unwrap_or_default();
+    if let Some((_, tenant)) = open(who, instance, &uid).await? {
+        return Ok((tenant, false));
+    }
+    let taken = match create(who, instance, wanted).await {
+        Err(taken @ Error::Conflict(_)) => taken,
+        made => return Ok((made?, true)),
+    };
+    for wait in WAITS_FOR_A_RIVAL {
+        instance.ports.clock.sleep(wait).await;
+        if let Some((_, tenant)) = open(who, instance, &uid).await? {
+            return Ok((tenant, false));
+        }
+    }
+    Err(taken)
+}
+
+/// Changes a tenant by a JSON merge patch (RFC 7396).
+pub async fn patch(who: &Principal, instance: &Instance, name: &str, patch: &Value) -> Result<TenantView> {
+    let merge = |old: Tenant| {
+        let mut merged = json!(old);
+        json_patch::merge(&mut merged, patch);
+        Ok(Tenant::parse(&merged)?)
+    };
+    update(who, instance, name, merge).await
+}
+
+/// Stores what `want` makes of a tenant that exists. A tenant's limits are not its own to change.
+pub async fn update(
+    who: &Principal,
+    instance: &Instance,
+    name: &str,
+    want: impl Fn(Tenant) -> Result<Tenant> + Sync,
+) -> Result<TenantView> {
+    let id = find(who, instance, name).await?.id;
+    who.require(Right::ChangeShared)?;
+    change(who, instance, &id, want).await
+}
+
+async fn change(
+    who: &Principal,
+    instance: &Instance,
+    id: &str,
+    want: impl Fn(Tenant) -> Result<Tenant> + Sync,
+) -> Result<TenantView> {
+    let documents = instance.documents();
+    let old = names::stored(documents, id).await?.unwrap_or_else(|| Tenant::of(id));
+    let named = want(old.as_written())?.events_channel.filter(|new| old.events_channel.as_ref() != Some(new));
+    let mut events_channel = None;
+    if let Some(name) = named {
+        let unknown = || Error::at("events_channel", ChannelKey::new(id, &name).unknown());
+        events_channel = Some(Namespace::ChannelsOf(id).resolve(documents, &name).await?.ok_or_else(unknown)?);
+    }
+    let resolved =
+        |old| want(old).map(|new| Tenant { events_channel: events_channel.clone().or(new.events_channel), ..new });
+    Ok(view(save(who, instance, id, old.is_bare().then_some(&Owner::Api), resolved).await?, &BTreeSet::new()))
+}
+
+pub(in crate::admin) async fn save(
+    who: &Principal,
+    instance: &Instance,
+    id: &str,
+    owner: Option<&Owner>,
+    want: impl Fn(Tenant) -> Result<Tenant> + Sync,
+) -> Result<Tenant> {
+    let (documents, key) = (instance.documents(), Tenant::key(id));
+    let checked = |old: Option<&Tenant>| {
+        let wanted = want(old.map_or_else(|| Tenant::of(id), Tenant::as_written))?;
+        Fault::unless(wanted.id == id, "id", "a tenant's id cannot change").map(|()| wanted).map_err(Error::from)
+    };
+    let stored = names::stored(documents, id).await?;
+    let uid =
+        checked(stored.as_ref())?.uid.filter(|uid| stored.as_ref().is_none_or(|old| old.uid.as_ref() != Some(uid)));
+    if let Some(uid) = &uid {
+        Namespace::Tenants.claim(documents, id, uid).await?;
+    }
+    if let Err(error) = names::enrol(documents, id).await {
+        return release(documents, id, uid).await.and(Err(error));
+    }
+    if owner.is_some() {
+        owners::set(documents, &Name::tenant(id), owner).await?;
+    }
+    let mut before = None;
+    let change = |old: Option<Tenant>| {
+        let wanted = checked(old.as_ref())?;
+        before = old.filter(|old| !old.is_bare());
+        let stamps = Some(Stamps::after(before.as_ref().and_then(|old| old.stamps), instance.now()));
+        Ok((before.as_ref().map(Tenant::as_written).as_ref() != Some(&wanted)).then_some(Tenant { stamps, ..wanted }))
+    };
+    let Some(saved) = documents.update(&key, change).await? else { return Ok(before.unwrap_or_default()) };
+    let event = match &before {
+        Some(old) => {
+            AuditEvent::new("tenant.changed", id, id).saying(changed_keys(&old.as_written(), &saved.as_written()))
+        }
+        None => AuditEvent::new("tenant.created", id, id),
+    };
+    event.note(who, instance).await;
+    release(documents, id, before.and_then(|old| old.uid)).await.map(|()| saved)
+}
+
+async fn release(documents: Documents<'_>, id: &str, uid: Option<String>) -> Result<()> {
+    match uid {
+        Some(uid) => Namespace::Tenants.release(documents, id, &uid).await,
+        None => Ok(()),
+    }
+}
+
+/// Removes the settings. The tenant stays, unless it is `deleted`.
+pub(in crate::admin) async fn forget(documents: Documents<'_>, id: &str, deleted: bool) -> Result<()> {
+    let key = Tenant::key(id);
+    let uid = documents.read::<Tenant>(&key).await?.and_then(|old| old.uid);
+    match deleted {
+        true => drop(documents.remove(&key, |_: &Tenant| true).await?),
+        false => drop(documents.update(&key, |old: Option<Tenant>| Ok(old.map(|_| Tenant::of(id)))).await?),
+    }
+    release(documents, id, uid).await?;
+    owners::set(documents, &Name::tenant(id), None).await
+}

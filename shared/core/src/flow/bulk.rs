@@ -1,0 +1,161 @@
+//! An action on all that match a filter, a page at a time.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{
+    acting,
+    action::{Action, Command, Picked},
+    backfill,
+    instance::Instance,
+    run::Run,
+    shell,
+};
+use crate::{
+    Error, Result,
+    domain::{ChannelKey, Event, Record, Refusal, State, Status, transition},
+    store::{Direction, Filter, Listing, Ports, Summary, concurrently, statuses::StatusSet},
+};
+
+/// A step goes on past those that it leaves out, until it has looked at this many.
+const EXAMINED: usize = 500;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Tally {
+    pub done: u64,
+    /// Someone else dealt with these first, or there was nothing to do.
+    pub taken: u64,
+    /// It cannot be done to these, and they stay as they are.
+    pub refused: u64,
+    pub first_refusal: Option<String>,
+}
+
+impl Tally {
+    pub fn seen(&self) -> u64 {
+        self.done + self.taken + self.refused
+    }
+
+    pub fn and(self, more: &Tally) -> Tally {
+        let (done, taken, refused) = (self.done + more.done, self.taken + more.taken, self.refused + more.refused);
+        Tally { done, taken, refused, first_refusal: self.first_refusal.or(more.first_refusal.clone()) }
+    }
+
+    fn refuse(&mut self, why: String) {
+        self.refused += 1;
+        self.first_refusal.get_or_insert(why);
+    }
+}
+
+/// What the command chooses among.
+pub async fn listing<'a>(
+    ports: &'a Ports,
+    command: &Command,
+    filter: &Filter,
+    direction: Direction,
+    cursor: Option<&str>,
+) -> Result<Listing<'a>> {
+    let (action, hidden, mut filter) = (command.action, command.options.hidden.clone(), filter.clone());
+    let takes = action.row().takes;
+    if filter.status.0.is_empty() {
+        filter.status = StatusSet::of(takes);
+    }
+    // A reminder is missed long after it was created, so `recover` goes by when each last failed.
+    let since = filter.since.take_if(|_| action == Action::Recover);
+    let listing = Listing::open(ports, action.view(), &filter, direction, cursor).await?;
+    Ok(listing.only(move |listed| {
+        (takes.is_empty() || takes.contains(&listed.status))
+            && (listed.status == Status::Paused || since <= Some(listed.updated_at))
+            && !hidden.contains(&listed.channel)
+    }))
+}
+
+/// Whether the record is withdrawn or scheduled, and the command does not name it.
+pub fn leaves_out(run: &Run<'_>, command: &Command, filter: &Filter, record: &Record) -> bool {
+    let event = command.event(record, record.updated_at, Picked::ByFilter(filter.reason), run.now());
+    match (command.action, transition(Some(record), event, &run.context(None))) {
+        // It is scheduled on the other channel too.
+        (Action::Backfill, _) => record.withdrawal(run.now()).is_some(),
+        // A replay would only put it back on its schedule.
+        (Action::Recover, _) => !record.is_its_receivers(run.now()),
+        (_, refused) => matches!(refused, Err(Refusal::Withdrawn(_) | Refusal::Scheduled)),
+    }
+}
+
+pub struct Bulk<'a> {
+    instance: &'a Instance,
+    listing: Listing<'a>,
+    command: Command,
+    filter: Filter,
+    /// Channels whose probe this run has brought forward.
+    hastened: BTreeSet<ChannelKey>,
+    pub tally: Tally,
+}
+
+impl<'a> Bulk<'a> {
+    pub async fn new(
+        instance: &'a Instance,
+        command: Command,
+        filter: Filter,
+        direction: Direction,
+        cursor: Option<&str>,
+    ) -> Result<Self> {
+        let listing = listing(&instance.ports, &command, &filter, direction, cursor).await?;
+        Ok(Self { instance, listing, command, filter, hastened: BTreeSet::new(), tally: Tally::default() })
+    }
+
+    /// Deals with up to `limit` deliveries. Answers where to go on from, or `None` at the end.
+    pub async fn step(&mut self, limit: usize) -> Result<Option<String>> {
+        let (run, goal, mut examined) = (&Run::new(self.instance), self.tally.seen() + limit as u64, 0);
+        loop {
+            let page = self.listing.page((goal - self.tally.seen()) as usize).await?;
+            self.act_on(run, &page.items).await?;
+            examined += page.items.len();
+            if page.next_cursor.is_none() || page.items.is_empty() || self.tally.seen() >= goal || examined >= EXAMINED
+            {
+                return Ok(page.next_cursor);
+            }
+        }
+    }
+
+    async fn act_on(&mut self, run: &Run<'_>, page: &[Summary]) -> Result<()> {
+        let results = concurrently(page.iter().map(|listed| self.act(run, listed)).collect()).await;
+        let (action, mut failure) = (self.command.action, None);
+        for (result, listed) in results.into_iter().zip(page) {
+            use Refusal::*;
+            match (result, action) {
+                (Ok(None | Some(Err(Withdrawn(_) | Scheduled))), _) => continue,
+                (Ok(Some(Ok(()))), _) => self.tally.done += 1,
+                (Ok(Some(Err(Missing | MovedOn | Changed(_) | NotDead(_) | Ended(Status::Failed)))), _)
+                | (Ok(Some(Err(Ended(_)))), Action::SendNow | Action::Recover) => self.tally.taken += 1,
+                // These are on their way.
+                (Ok(Some(Err(InLine | Limited | UnderWay))), Action::Recover) => self.tally.done += 1,
+                (Ok(Some(Err(refusal))), _) => self.tally.refuse(format!("{} {refusal}", listed.id)),
+                (Err(Error::Conflict(why)), _) => self.tally.refuse(why),
+                (Err(error), _) => failure = Some(error),
+            }
+            let key = ChannelKey::new(&listed.tenant, &listed.channel);
+            if self.hastened.insert(key.clone()) {
+                acting::hasten_gate(run, &key, action).await?;
+            }
+        }
+        failure.map_or(Ok(()), Err)
+    }
+
+    /// `None` if it is left out.
+    async fn act(&self, run: &Run<'_>, listed: &Summary) -> Result<Option<Result<(), Refusal>>> {
+        let (command, picked) = (&self.command, Picked::ByFilter(self.filter.reason));
+        let Some(record) = shell::read(run.ports, &listed.id).await? else { return Ok(Some(Err(Refusal::Missing))) };
+        if leaves_out(run, command, &self.filter, &record) {
+            return Ok(None);
+        }
+        let event = command.event(&record, listed.updated_at, picked, run.now());
+        Ok(Some(match (command.action, event) {
+            (Action::Backfill, _) => Box::pin(backfill::send(run, record, command, event)).await?,
+            (Action::Recover, Event::Replay(_)) if command.has_replayed(&record) => Err(Refusal::MovedOn),
+            (Action::Recover, _) if matches!(record.state(), State::Sent { .. }) => Err(Refusal::MovedOn),
+            (action, _) => acting::carry_out(run, record, action, event).await?,
+        }))
+    }
+}

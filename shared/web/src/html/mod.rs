@@ -1,0 +1,19 @@
+//! What the console and the portal share: the visitor, forms that act once, notices, and the parts of a page. maud
+//! escapes all that is put into a page, and nothing opts out of that.
+
+pub mod assets;
+pub mod chart;
+pub mod health;
+pub mod json;
+pub mod notice;
+mod visitor;
+mod widgets;
+
+pub use self::{
+    notice::{Draft, Notice, Outcome},
+    visitor::{Fields, Visitor, with_query},
+    widgets::{
+        Rendered, badge, capital, counted, document, empty, hidden, moment, number, plural, prose, relative, sentence,
+        utc,
+    },
+};

@@ -1,0 +1,120 @@
+//! Svix's lists, and the queries that choose their pages.
+
+use axum::{Json, extract::FromRequestParts, http::request::Parts};
+use doorstep_core::{Fault, domain::time::Time};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::wire::{time, unoffered};
+use crate::problem::{Problem, Result};
+
+const USUAL_LIMIT: usize = 50;
+const LARGEST_LIMIT: usize = 250;
+/// A page ends once its payloads are this large, so that Lambda can return it.
+pub const PAGE_BYTES: usize = 1024 * 1024;
+
+#[derive(Clone, Copy, PartialEq, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Order {
+    Ascending,
+    Descending,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct List<T = Value> {
+    data: Vec<T>,
+    iterator: Option<String>,
+    /// Lists go one way only.
+    prev_iterator: Option<String>,
+    done: bool,
+}
+
+impl<T> List<T> {
+    pub fn new(data: Vec<T>, iterator: Option<String>, done: bool) -> Json<Self> {
+        Json(Self { data, iterator, prev_iterator: None, done })
+    }
+
+    /// From one item more than the page holds, each with its iterator.
+    pub fn cut(mut items: Vec<(String, T)>, limit: usize) -> Json<Self> {
+        let done = items.len() <= limit;
+        items.truncate(limit);
+        let iterator = items.last().map(|(iterator, _)| iterator.clone());
+        Self::new(items.into_iter().map(|(_, item)| item).collect(), iterator, done)
+    }
+
+    /// A page of all that there are, in the order of their iterators.
+    pub fn among(mut all: Vec<(String, T)>, order: Order, after: Option<&str>, limit: usize) -> Json<Self> {
+        all.sort_by(|a, b| if order == Order::Ascending { a.0.cmp(&b.0) } else { b.0.cmp(&a.0) });
+        all.retain(|(own, _)| {
+            after.is_none_or(|after| own != after && (own.as_str() > after) == (order == Order::Ascending))
+        });
+        Self::cut(all, limit)
+    }
+}
+
+/// A query. Each route says which keys it offers.
+pub struct Search(Vec<(String, String)>);
+
+impl<S: Send + Sync> FromRequestParts<S> for Search {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        let pairs = url::form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        Ok(Self(pairs.map(|(key, value)| (key.trim_end_matches("[]").into(), value.into())).collect()))
+    }
+}
+
+impl Search {
+    pub fn only(&self, offered: &[&str]) -> Result<(), Fault> {
+        self.0.iter().find(|(key, _)| !offered.contains(&key.as_str())).map_or(Ok(()), |(key, _)| Err(unoffered(key)))
+    }
+
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.0.iter().find(|(own, value)| own == key && !value.is_empty()).map(|(_, value)| value.as_str())
+    }
+
+    pub fn read<T: std::str::FromStr>(&self, key: &str) -> Result<Option<T>, Fault> {
+        self.text(key)
+            .map(|text| text.to_lowercase().parse())
+            .transpose()
+            .map_err(|_| Fault::new(key, "is not a valid value"))
+    }
+
+    /// As in Svix, a limit above the largest is lowered to it.
+    pub fn limit(&self) -> Result<usize, Fault> {
+        Some(self.read("limit")?.unwrap_or(USUAL_LIMIT).min(LARGEST_LIMIT))
+            .filter(|limit| *limit > 0)
+            .ok_or_else(|| Fault::new("limit", "must be at least 1"))
+    }
+
+    pub fn iterator(&self) -> Result<Option<&str>, Fault> {
+        match self.text("iterator") {
+            Some(long) if long.len() > 512 => Err(Fault::new("iterator", "this is not one that a list gave out")),
+            iterator => Ok(iterator),
+        }
+    }
+
+    pub fn order(&self, usual: Order) -> Result<Order, Fault> {
+        Ok(self.read("order")?.unwrap_or(usual))
+    }
+
+    pub fn time(&self, key: &str) -> Result<Option<Time>, Fault> {
+        time(key, self.text(key))
+    }
+
+    /// Clients give several with commas, or give the key again.
+    pub fn admits_type(&self, event_type: Option<&str>) -> bool {
+        let wanted = self.0.iter().filter(|(key, value)| key == "event_types" && !value.is_empty());
+        let mut wanted = wanted.flat_map(|(_, list)| list.split(',')).peekable();
+        wanted.peek().is_none() || wanted.any(|name| Some(name) == event_type)
+    }
+
+    pub fn admits(&self, event_type: Option<&str>, tags: &[String]) -> bool {
+        self.admits_type(event_type) && self.text("channel").is_none_or(|name| tags.iter().any(|tag| tag == name))
+    }
+
+    pub fn with_content(&self) -> Result<bool, Fault> {
+        Ok(self.read("with_content")?.unwrap_or(true))
+    }
+}
