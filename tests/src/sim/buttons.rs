@@ -155,15 +155,20 @@ pub(super) fn press(shared: &Shared, has_shop: bool) {
 }
 
 impl State {
-    /// What is withdrawn, expired and unsent, or not yet due. The time tells a record from one that has changed and back.
-    fn kept_from_customers(&self) -> BTreeMap<DeliveryId, Time> {
+    /// What is withdrawn, expired and unsent, or not yet due. The values differ for one that was a customer's
+    /// in between: it has changed and changed back, or has come due and then expired.
+    fn kept_from_customers(&self) -> BTreeMap<DeliveryId, (Time, bool)> {
         let is_kept = |record: &&Delivery| {
             let sent = self.ledger.stories.get(&record.id).is_some_and(|story| story.life.succeeded);
             self.ledger.withdrawals.has(&record.id)
                 || self.is_early(&record.id)
                 || (self.is_expired(&record.id) && !sent)
         };
-        self.tables.live().filter(is_kept).map(|record| (record.id.clone(), record.updated_at)).collect()
+        self.tables
+            .live()
+            .filter(is_kept)
+            .map(|record| (record.id.clone(), (record.updated_at, self.is_early(&record.id))))
+            .collect()
     }
 
     /// Any delivery, and more often one that a button must not send.

@@ -65,7 +65,7 @@ mod localstack {
             let created = create.attributes("MaximumMessageSize".into(), "1048576").send().await;
             urls.extend(created.unwrap().queue_url);
         }
-        SqsQueues::new(&sdk, urls.try_into().unwrap())
+        SqsQueues::new(&sdk, urls)
     }
 
     macro_rules! run {
