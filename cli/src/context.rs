@@ -77,11 +77,8 @@ impl Context {
         let is_new = self.lacks_data();
         let instance = self.instance_to_set_up().await?;
         if is_new {
-            let (path, advice) = (std::path::absolute(self.data_dir())?, "--data-dir or --stack names another");
-            eprintln!(
-                "warning: there was no data directory at {}, so an empty one was created; {advice}",
-                path.display()
-            );
+            let missing = format!("there was no data directory at {}", std::path::absolute(self.data_dir())?.display());
+            eprintln!("warning: {missing}, so an empty one was created; --data-dir or --stack names another");
         }
         Ok(instance)
     }

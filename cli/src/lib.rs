@@ -8,7 +8,6 @@ mod messages;
 mod output;
 mod process;
 mod server;
-mod sheet;
 mod sqs_server;
 mod stack;
 mod tables;

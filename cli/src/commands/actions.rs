@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use doorstep_core::{
     admin::{
-        actions::{self, BulkRequest, Chosen, RunOptions},
+        actions::{self, Acted, BulkRequest, Chosen, RunOptions},
         deliveries::Causes,
     },
     domain::{channel::Rate, error::with_causes, ids::DeliveryId, time::Time},
@@ -94,27 +94,27 @@ impl ById {
     pub async fn run(self, Session { who, instance, out }: &Session, action: Action, how: RunOptions) -> Result<()> {
         ensure!(self.seen.is_none() || self.ids.len() == 1, "--seen goes with exactly one id");
         let chosen = Vec::from_iter(self.ids.into_iter().map(|id| Chosen { id, seen: self.seen }));
-        let (Row { verb, done, .. }, mut printed, mut tried, mut failures) = (action.row(), Ok(()), 0, 0);
-        actions::act_on_each(who, instance, action, &chosen, how, |id, result| {
+        let Row { verb, done, .. } = action.row();
+        let (mut outcome, mut tried, mut failures) = (Ok(()), 0, 0);
+        let report = |id: &DeliveryId, result: doorstep_core::Result<Acted>| {
             tried += 1;
-            let line = match result {
+            match result {
                 Ok(acted) => {
+                    acted.note.inspect(|note| eprintln!("note: {id}: {note}"));
                     let text =
                         if how.dry_run { format!("Dry run: would {verb} {id}.") } else { format!("{id} {done}.") };
-                    acted.note.inspect(|note| eprintln!("note: {id}: {note}"));
-                    out.say(&json!({"id": id, done: !how.dry_run}), text)
+                    out.say(&json!({"id": id, done: !how.dry_run}), text).unwrap_or_else(|error| outcome = Err(error));
                 }
-                Err(error) if chosen.len() == 1 => Err(error.into()),
+                Err(error) if chosen.len() == 1 => outcome = Err(error.into()),
                 Err(error) => {
                     failures += 1;
-                    return eprintln!("error: {}", with_causes(&error));
+                    eprintln!("error: {}", with_causes(&error));
                 }
-            };
-            printed = std::mem::replace(&mut printed, Ok(())).and(line);
-        })
-        .await;
+            }
+        };
+        actions::act_on_each(who, instance, action, &chosen, how, report).await;
         ensure!(failures == 0, "{failures} of {tried} could not be {done}");
-        printed
+        outcome
     }
 }
 

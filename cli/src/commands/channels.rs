@@ -5,20 +5,22 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, anyhow, ensure};
 use doorstep_core::{
     admin::{
-        channels::{self, ChannelTest, ChannelView},
-        config, event_types,
+        channels::{self, ChannelStats, ChannelTest, ChannelView, Counts, Period},
+        event_types,
     },
     domain::{activity::Activity, message::Intake},
     flow::Action,
 };
 use serde_json::json;
 
-use super::{actions::ByChannel, rotate, stats};
+use super::{actions::ByChannel, rotate};
 use crate::{
     context::Session,
     messages::Messages,
     output::{self, Cell, row, unquoted},
 };
+
+const BARS: [char; 9] = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -114,7 +116,7 @@ pub async fn run(session: &Session, command: Command) -> Result<()> {
             ensure!(test.sent, "{}", test.error.unwrap_or_default());
             Ok(())
         }
-        Command::Stats { id } => out.show(channels::stats(who, instance, &id_of(id).await?).await?, stats::show),
+        Command::Stats { id } => out.show(channels::stats(who, instance, &id_of(id).await?).await?, show_stats),
         Command::Recover(which) => which.run(session, Action::Recover, None).await,
         Command::Backfill { which, to } => which.run(session, Action::Backfill, to).await,
         Command::Pause { id, reason } => {
@@ -142,7 +144,7 @@ pub async fn run(session: &Session, command: Command) -> Result<()> {
 
 async fn seal(Session { who, instance, out }: &Session, undo: bool) -> Result<()> {
     ensure!(who.tenant().is_none(), "this takes the channels of all tenants, so give no --tenant");
-    let has_key = config::sealing(who, instance).await?.has_key;
+    let has_key = channels::sealing(who, instance).await?.has_key;
     ensure!(has_key || undo, "there is no key to seal with: deploy with KmsKeyArn, or set DOORSTEP_KMS_KEY_ARN");
     ensure!(!(has_key && undo), "a key is still set: deploy with it as FormerKmsKeyArn, and with no KmsKeyArn");
     let (count, done) = (channels::seal(who, instance).await? as u64, if undo { "opened" } else { "sealed" });
@@ -212,4 +214,20 @@ fn show_test(test: &ChannelTest) -> Result<()> {
         ("skipped steps", Some(test.skipped.join(", "))),
     ])?;
     test.activity.iter().try_for_each(|made| output::line(format!("\nAFTER THE CHAIN\n{}", output::plain(made.get()))))
+}
+
+fn show_stats(stats: ChannelStats) -> Result<()> {
+    let rows = [period_row("day", &stats.day), period_row("week", &stats.week)];
+    output::table(["LAST", "SENT", "FAILED", "WAITING", "MEDIAN", "95% WITHIN", "DELIVERIES OVER TIME"], rows)?;
+    stats.note.inspect(|note| eprintln!("note: {note}"));
+    Ok(())
+}
+
+fn period_row(name: &str, period: &Period) -> [String; 7] {
+    let count = |count: u64| format!("{count}{}", if period.complete { "" } else { "+" });
+    let (median, most) = period.response_ms.map(|ms| (format!("{} ms", ms.p50), format!("{} ms", ms.p95))).unzip();
+    let top = period.buckets.iter().map(|bucket| bucket.counts.total()).max().unwrap_or(0).max(1);
+    let bars = period.buckets.iter().map(|bucket| BARS[(bucket.counts.total() * 8).div_ceil(top) as usize]);
+    let Counts { sent, failed, waiting } = period.counts;
+    row![name, count(sent), count(failed), count(waiting), median, most, String::from_iter(bars)]
 }

@@ -5,7 +5,7 @@ use doorstep_core::{
     admin::event_types,
     domain::{event_type::EventType, text::one_line},
 };
-use serde_json::json;
+use serde_json::Value;
 
 use crate::{
     context::Session,
@@ -51,9 +51,7 @@ fn show(entry: EventType) -> Result<()> {
         ("group", entry.group),
         ("notes", notes),
     ])?;
-    let parts = [("EXAMPLE", entry.example.map(|example| json!(example))), ("SCHEMA", entry.schema)];
-    parts
-        .into_iter()
-        .filter_map(|(title, part)| Some((title, part?)))
-        .try_for_each(|(title, part)| output::line(output::plain(&format!("\n{title}\n{part:#}"))))
+    let part = |title, json: Value| output::line(output::plain(&format!("\n{title}\n{json:#}")));
+    entry.example.map_or(Ok(()), |example| part("EXAMPLE", example.into()))?;
+    entry.schema.map_or(Ok(()), |schema| part("SCHEMA", schema))
 }

@@ -27,9 +27,8 @@ pub async fn run(Session { who, instance, out }: &Session, Args { owner, secrets
     let ExportedConfig { file, secrets } = config::export(who, instance, owner.as_deref(), path.is_some()).await?;
     if let Some(path) = path {
         let values = secrets.iter().filter_map(|(name, value)| Some((name, value.as_ref()?.expose())));
-        let lines = String::from_iter(
-            values.map(|(name, value)| format!("export {name}='{}'\n", value.replace('\'', r"'\''"))),
-        );
+        let export = |(name, value): (_, &str)| format!("export {name}='{}'\n", value.replace('\'', r"'\''"));
+        let lines = String::from_iter(values.map(export));
         let created = File::options().write(true).create_new(true).mode(0o600).open(&path);
         let written = created.and_then(|mut new| new.write_all(lines.as_bytes()));
         written.with_context(|| format!("could not write {}", path.display()))?;

@@ -1,5 +1,7 @@
 //! `doorstep deliveries export`, which is for a receiver, and `doorstep dead export`, which is for `publish`.
 
+use std::io::{self, Write};
+
 use anyhow::{Result, ensure};
 use doorstep_core::{
     Error,
@@ -13,16 +15,15 @@ use doorstep_core::{
         message::{Attributes, Message, When},
     },
     flow::Action,
-    store::listing::{Direction, View},
+    store::{
+        delivery::Summary,
+        listing::{Direction, View},
+    },
 };
 use futures_util::future::try_join_all;
+use serde_json::{Value, json};
 
-use crate::{
-    context::Session,
-    filters::Filters,
-    output,
-    sheet::{Format, Sheet},
-};
+use crate::{context::Session, filters::Filters, output};
 
 /// Activities read at once. Each can be 1 MiB.
 const AT_ONCE: usize = 32;
@@ -37,6 +38,14 @@ pub struct Args {
     format: Format,
     #[command(flatten)]
     filters: Filters,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Jsonl,
+    Csv,
+    /// CSV that starts with a byte order mark, without which Excel misreads accents
+    Excel,
 }
 
 pub async fn for_a_receiver(Session { who, instance, .. }: &Session, Args { format, filters }: Args) -> Result<()> {
@@ -106,4 +115,36 @@ fn body(message: Message, attributes: &Attributes, when: &When) -> String {
     // A message at the size limit fits again only as it was published, with no attributes or default tenant.
     let tenant = message.tenant.filter(|tenant| tenant != DEFAULT_TENANT);
     Message { tenant, ..message }.to_body(&Attributes::default(), when)
+}
+
+/// CSV that a spreadsheet reads as text. It holds its header, whose names have commas between them.
+struct Sheet(&'static str);
+
+impl Sheet {
+    /// Writes the header. `None` for JSON Lines.
+    fn start(format: Format, header: &'static str) -> io::Result<Option<Self>> {
+        let mark = match format {
+            Format::Jsonl => return Ok(None),
+            Format::Csv => "",
+            Format::Excel => "\u{FEFF}",
+        };
+        writeln!(io::stdout(), "{mark}{header}")?;
+        Ok(Some(Self(header)))
+    }
+
+    /// Writes the values that the header names.
+    fn row(&self, summary: &Summary, activity: Option<&str>, withheld: Option<&str>) -> Result<()> {
+        let (mut record, mut line) = (json!(summary), csv::Writer::from_writer(Vec::new()));
+        (record["activity"], record["withheld"]) = (activity.into(), withheld.into());
+        line.write_record(self.0.split(',').map(|name| as_text(&record[name])))?;
+        Ok(io::stdout().write_all(&line.into_inner()?)?)
+    }
+}
+
+/// A spreadsheet runs a cell that begins like a formula, unless an apostrophe leads it.
+fn as_text(value: &Value) -> String {
+    let cell = if value.is_null() { String::new() } else { output::unquoted(value) };
+    let formula = cell.starts_with(['\t', '\r', '\n'])
+        || cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    if formula { format!("'{cell}") } else { cell }
 }

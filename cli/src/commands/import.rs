@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, ensure};
 use doorstep_core::{
     admin::config::ChangeKind::{self, Create, Unchanged, Update},
     domain::{error::with_causes, settings::variable, text::one_line},
@@ -54,26 +54,24 @@ impl Server {
         segments?.pop_if_empty().extend(["api", "v1"]).extend(path);
         url.query_pairs_mut().extend_pairs(query);
         let asked = format!("GET {}", url.path());
-        for tried in 1.. {
+        let mut tried = 0;
+        let response = loop {
+            tried += 1;
             let sent = self.client.get(url.clone()).bearer_auth(&self.token).send().await;
             let unreachable = || format!("could not reach the server for {asked}");
             let response = sent.map_err(reqwest::Error::without_url).with_context(unreachable)?;
-            let wait = response.headers().get(RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok());
-            let status = response.status();
-            match status {
-                _ if status.is_success() => {
-                    let body = response.bytes().await.map_err(reqwest::Error::without_url)?;
-                    let other = || format!("the answer to {asked} is not JSON: is --url a Svix server?");
-                    return serde_json::from_slice(&body).ok().with_context(other);
-                }
-                _ if tried < TRIES && (status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error()) => {
-                    tokio::time::sleep(Duration::from_secs(wait.unwrap_or(tried).min(60))).await
-                }
-                StatusCode::UNAUTHORIZED => bail!("the server refused the token"),
-                _ => bail!("the server answered {status} to {asked}"),
+            let may_pass = response.status() == StatusCode::TOO_MANY_REQUESTS || response.status().is_server_error();
+            if !may_pass || tried == TRIES {
+                break response;
             }
-        }
-        unreachable!("the last try ends the loop")
+            let wait = response.headers().get(RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok());
+            tokio::time::sleep(Duration::from_secs(wait.unwrap_or(tried).min(60))).await;
+        };
+        ensure!(response.status() != StatusCode::UNAUTHORIZED, "the server refused the token");
+        ensure!(response.status().is_success(), "the server answered {} to {asked}", response.status());
+        let body = response.bytes().await.map_err(reqwest::Error::without_url)?;
+        let other = || format!("the answer to {asked} is not JSON: is --url a Svix server?");
+        serde_json::from_slice(&body).ok().with_context(other)
     }
 
     async fn list(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Vec<Value>> {
@@ -140,8 +138,8 @@ pub async fn run(context: &Context, Command::Svix { url, token, dry_run }: Comma
     let apps = server.list(&["app"], &[]).await?;
     let Session { who, instance, out } = &context.session(context.instance_to_set_up().await?).await?;
     let bar = output::progress(Some(apps.len() as u64), "{wide_bar} {human_pos}/{human_len} applications  {eta} left")?;
-    let (importer, mut report) =
-        (Importer { who, instance, dry_run }, Report { out: *out, bar, actions: Vec::new(), refused: 0 });
+    let importer = Importer { who, instance, dry_run };
+    let mut report = Report { out: *out, bar, actions: Vec::new(), refused: 0 };
     let text = |answer: &Value, key: &str| answer[key].as_str().unwrap_or_default().to_string();
     for entry in &types {
         report.add("event type", &text(entry, "name"), importer.event_type(entry).await)?;

@@ -19,7 +19,7 @@ use doorstep_core::{admin::channels, domain::limits, store::ports::Clock};
 use serde_json::json;
 
 use crate::{
-    context::Context,
+    context::{Context, Session},
     output::{self, Cell, Printer},
     server::bind,
 };
@@ -63,9 +63,8 @@ struct Receiver {
 
 pub async fn run(context: &Context, mut args: Args) -> Result<()> {
     if let Some(id) = &args.channel {
-        let session = context.open().await?;
-        let secret =
-            channels::verifying_secret(&session.who, &session.instance, &session.channel(id).await?.id).await?;
+        let session @ Session { who, instance, .. } = &context.open().await?;
+        let secret = channels::verifying_secret(who, instance, &session.channel(id).await?.id).await?;
         args.secret = secret.map(|secret| secret.expose().into());
     }
     let listener = bind(&args.listen).await?;

@@ -24,7 +24,6 @@ mod publish;
 mod quarantine;
 mod rotate;
 mod rules;
-mod stats;
 mod status;
 mod tenants;
 mod verify;

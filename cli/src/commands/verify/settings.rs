@@ -7,7 +7,7 @@ use doorstep_core::{
     admin::{
         Principal,
         canaries::Finding,
-        config::{self, Sealing},
+        channels::{self, Sealing},
     },
     flow::Instance,
 };
@@ -38,10 +38,8 @@ pub fn version(stack: &Stack) -> Result<String, String> {
     let advice = "deploy this version, or use the stack's own command";
     match stack.value("Version") {
         VERSION => Ok(format!("the stack and this command are both {VERSION}")),
-        theirs => Err(format!(
-            "the stack is {} and this command is {VERSION}: {advice}",
-            if theirs.is_empty() { "older" } else { theirs }
-        )),
+        "" => Err(format!("the stack is older and this command is {VERSION}: {advice}")),
+        theirs => Err(format!("the stack is {theirs} and this command is {VERSION}: {advice}")),
     }
 }
 
@@ -63,9 +61,8 @@ async fn event_sources(stack: &Stack) -> Result<String> {
         let (function, queue) = (stack.value(function), stack.value(url).rsplit('/').next().unwrap_or_default());
         let listed =
             stack.api.get("lambda", &format!("/2015-03-31/event-source-mappings?FunctionName={function}")).await?;
-        let feeds = |mapping: &&Value| {
-            mapping["EventSourceArn"].as_str().is_some_and(|arn| arn.ends_with(&format!(":{queue}")))
-        };
+        let suffix = format!(":{queue}");
+        let feeds = |mapping: &&Value| mapping["EventSourceArn"].as_str().is_some_and(|arn| arn.ends_with(&suffix));
         let mapping = listed["EventSourceMappings"].as_array().into_iter().flatten().find(feeds);
         let mapping = mapping.with_context(|| format!("{function} has no event source on {queue}: create it again"))?;
         let id = mapping["UUID"].as_str().unwrap_or_default();
@@ -102,8 +99,8 @@ async fn redrive_of(stack: &Stack, url: &str) -> Result<Redrive> {
     let text = |name| all.get(&name).cloned().unwrap_or_default();
     let policy: Value = serde_json::from_str(&text(RedrivePolicy)).unwrap_or_default();
     let number = |text: String| text.trim_matches('"').parse::<u64>().unwrap_or_default();
-    let (to, receives) =
-        (policy["deadLetterTargetArn"].as_str().unwrap_or_default(), number(policy["maxReceiveCount"].to_string()));
+    let to = policy["deadLetterTargetArn"].as_str().unwrap_or_default();
+    let receives = number(policy["maxReceiveCount"].to_string());
     let (seconds, kept_seconds) = (receives * number(text(VisibilityTimeout)), number(text(MessageRetentionPeriod)));
     Ok(Redrive { arn: text(QueueArn), to: to.into(), receives, seconds, kept_seconds })
 }
@@ -180,7 +177,7 @@ async fn alarms(stack: &Stack) -> Result<String> {
 }
 
 async fn secrets(who: &Principal, instance: &Instance) -> Result<String> {
-    let Sealing { has_key: sealed, stale } = config::sealing(who, instance).await?;
+    let Sealing { has_key: sealed, stale } = channels::sealing(who, instance).await?;
     let undo = if sealed { "" } else { " --undo" };
     ensure!(stale == 0, "channels are not stored as KmsKeyArn now says ({stale}): run `doorstep channels seal{undo}`");
     let unsealed = "no KmsKeyArn is set, so only DynamoDB's own encryption applies";

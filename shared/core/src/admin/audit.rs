@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
+    owners::Name,
     principal::{Front, Principal, Right},
     tenants::names,
 };
@@ -56,6 +57,11 @@ impl<'a> AuditEvent<'a> {
         Self { action, tenant: tenant.into().filter(|name| !name.is_empty()), subject, detail: None }
     }
 
+    /// Someone is about to be shown `what`.
+    pub fn revealed(tenant: impl Into<Option<&'a str>>, subject: &'a str, what: &str) -> Self {
+        Self::new("secret.revealed", tenant, subject).saying(what)
+    }
+
     pub fn saying(self, detail: impl Into<String>) -> Self {
         Self { detail: Some(one_line(&detail.into(), TEXT_BYTES)).filter(|text| !text.is_empty()), ..self }
     }
@@ -64,10 +70,9 @@ impl<'a> AuditEvent<'a> {
     pub async fn note_first(self, who: &Principal, instance: &Instance) -> Result<()> {
         let front = if who.front == Front::Svix { Front::Api } else { who.front };
         let (by, at, token) = (one_line(&who.name().await, TEXT_BYTES), instance.now(), instance.ports.clock.token());
-        let (action, tenant, subject) =
-            (self.action.into(), self.tenant.map(Into::into), one_line(self.subject, TEXT_BYTES));
+        let (tenant, subject) = (self.tenant.map(Into::into), one_line(self.subject, TEXT_BYTES));
         let id = format!("{:013}-{:04x}{}", at.0, instance.next_serial() as u16, &token.0[..8]);
-        let entry = AuditEntry { id, at, by, front, action, tenant, subject, detail: self.detail };
+        let entry = AuditEntry { id, at, by, front, action: self.action.into(), tenant, subject, detail: self.detail };
         let json = serde_json::json!(entry).to_string();
         let write = async |tenant: Option<&str>| {
             let ((kind, prefix), expires_at) = (place_of(tenant), Some(at + AUDIT_RETENTION));
@@ -76,9 +81,8 @@ impl<'a> AuditEvent<'a> {
             instance.ports.config.put(&kind, &stored, None).await.map(drop)
         };
         let own = async { if self.tenant.is_some() { write(self.tenant).await } else { Ok(()) } };
-        let written = try_join(write(None), own).await.map(drop);
-        written
-            .inspect_err(|error| tracing::error!(event = "audit.not_stored", entry = json, error = with_causes(error)))
+        let log = |error: &Error| tracing::error!(event = "audit.not_stored", entry = json, error = with_causes(error));
+        try_join(write(None), own).await.map(drop).inspect_err(log)
     }
 
     /// For what has been done, and which its caller must hear of. An entry that cannot be stored is logged.
@@ -87,8 +91,20 @@ impl<'a> AuditEvent<'a> {
     }
 }
 
+/// Notes that a channel, a rule, a tenant or an event type was made, or which of its keys have changed.
+pub(super) async fn note_stored<T: Serialize>(who: &Principal, instance: &Instance, of: Name, old: Option<T>, new: T) {
+    let changed = old.map(|old| changed_keys(&old, &new));
+    let (action, keys) = match changed.as_deref() {
+        None => (format!("{}.created", of.kind), ""),
+        Some("") => return,
+        Some("secret") => ("secret.rotated".into(), ""),
+        Some(keys) => (format!("{}.changed", of.kind), keys),
+    };
+    AuditEvent::new(&action, &*of.tenant, &of.id).saying(keys).note(who, instance).await
+}
+
 /// The names of the keys that differ, and none of their values.
-pub(super) fn changed_keys(old: &impl Serialize, new: &impl Serialize) -> String {
+fn changed_keys(old: &impl Serialize, new: &impl Serialize) -> String {
     let (old, new) = (serde_json::json!(old), serde_json::json!(new));
     let keys = [&old, &new].into_iter().filter_map(|one| one.as_object()).flat_map(|map| map.keys());
     let changed = std::collections::BTreeSet::from_iter(keys.map(String::as_str).filter(|key| old[key] != new[key]));

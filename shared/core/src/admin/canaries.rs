@@ -130,12 +130,11 @@ impl<'a> Canaries<'a> {
     async fn sent(&self, name: &str, patience: Duration, advice: &str) -> Result<String, String> {
         let began = self.run.now();
         let record = self.wait_for(name, patience, |it| matches!(it.state(), State::Sent { .. }), advice).await?;
-        match record.history.iter().filter_map(|attempt| attempt.response.as_ref()).find(|theirs| *theirs != VERSION) {
-            Some(theirs) => Err(format!("a function of version {theirs} answered: deploy this version's functions")),
-            None => {
-                Ok(format!("sent at attempt {}, after {} s", record.attempts, self.run.now().since(began).as_secs()))
-            }
+        let mut versions = record.history.iter().filter_map(|attempt| attempt.response.as_ref());
+        if let Some(theirs) = versions.find(|theirs| *theirs != VERSION) {
+            return Err(format!("a function of version {theirs} answered: deploy this version's functions"));
         }
+        Ok(format!("sent at attempt {}, after {} s", record.attempts, self.run.now().since(began).as_secs()))
     }
 
     async fn wait_for(

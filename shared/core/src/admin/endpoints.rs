@@ -52,21 +52,15 @@ fn headers_of(channel: &Channel) -> impl Iterator<Item = (&String, &Value)> {
 }
 
 /// Only whoever could change a URL sees it whole, and only that of an endpoint, not of the company's other webhooks.
-/// A portal link is in the audit log itself, so only a key's look is noted there, unless it has just `given` the URL.
-async fn views(
-    who: &Principal,
-    instance: &Instance,
-    channels: Vec<Channel>,
-    urls: Urls,
-    given: bool,
-) -> Result<Vec<Endpoint>> {
+/// A portal link is in the audit log itself, so only a key's look is noted there.
+async fn views(who: &Principal, instance: &Instance, channels: Vec<Channel>, urls: Urls) -> Result<Vec<Endpoint>> {
     let (documents, tenant, now) = (instance.documents(), who.own_tenant(), instance.now());
     let gates: Vec<Gate> = match &channels[..] {
         [one] => Vec::from_iter(documents.read(&one.key().to_string()).await?),
         _ => documents.read_in(who.at(tenant).scope()).await?,
     };
     let mut healths = BTreeMap::from_iter(gates.iter().map(|gate| (&gate.channel.channel, gate.health(now))));
-    let whole = urls == Urls::Whole && who.may(Right::ChangeEndpoints);
+    let whole = urls != Urls::Masked && who.may(Right::ChangeEndpoints);
     let events = if whole { find::events_channel(documents, tenant).await? } else { None };
     let (mut endpoints, mut revealed) = (Vec::new(), Vec::new());
     for channel in channels {
@@ -81,9 +75,8 @@ async fn views(
         }
         let mut health = healths.remove(&channel.id).unwrap_or_default();
         health.why.take_if(|_| who.role == Role::Customer);
-        let mut credentials = Vec::from_iter(
-            guard::credentials(instance, &channel).iter().filter_map(|path| path.split('/').nth(1).map(String::from)),
-        );
+        let pointers = guard::credentials(instance, &channel);
+        let mut credentials = Vec::from_iter(pointers.iter().filter_map(|path| Some(path.split('/').nth(1)?.into())));
         credentials.dedup();
         let header_names = headers_of(&channel).map(|(name, _)| name.clone()).collect();
         let old_secrets_until = channel.old_secrets(now).map(|old| old.until).collect();
@@ -97,10 +90,10 @@ async fn views(
         };
         endpoints.push(endpoint);
     }
-    if !given && who.role != Role::Customer && !revealed.is_empty() {
+    if urls == Urls::Whole && who.role != Role::Customer && !revealed.is_empty() {
         let (subject, what) =
             if let [one] = &revealed[..] { (&**one, "its URL") } else { ("all", "the endpoints' URLs") };
-        AuditEvent::new("secret.revealed", tenant, subject).saying(what).note_first(who, instance).await?;
+        AuditEvent::revealed(tenant, subject, what).note_first(who, instance).await?;
     }
     Ok(endpoints)
 }
@@ -110,21 +103,23 @@ pub enum Urls {
     Masked,
     /// For those who may see them so.
     Whole,
+    /// The same, to one who has just given the URL, so that nothing is revealed.
+    Given,
 }
 
-async fn view(who: &Principal, instance: &Instance, channel: Channel, urls: Urls, given: bool) -> Result<Endpoint> {
-    Ok(views(who, instance, vec![channel], urls, given).await?.remove(0))
+async fn view(who: &Principal, instance: &Instance, channel: Channel, urls: Urls) -> Result<Endpoint> {
+    Ok(views(who, instance, vec![channel], urls).await?.remove(0))
 }
 
 /// By id.
 pub async fn list(who: &Principal, instance: &Instance, urls: Urls) -> Result<Vec<Endpoint>> {
     who.require(Right::SeeEndpoints)?;
-    views(who, instance, find::all(&who.at(who.own_tenant()), instance.documents()).await?, urls, false).await
+    views(who, instance, find::all(&who.at(who.own_tenant()), instance.documents()).await?, urls).await
 }
 
 pub async fn get(who: &Principal, instance: &Instance, name: &str, urls: Urls) -> Result<Endpoint> {
     who.require(Right::SeeEndpoints)?;
-    view(who, instance, find::find(who, instance, name).await?, urls, false).await
+    view(who, instance, find::find(who, instance, name).await?, urls).await
 }
 
 /// The values of the headers that are not sensitive. Whoever may only read gets none.
@@ -134,15 +129,11 @@ pub async fn headers(who: &Principal, instance: &Instance, name: &str) -> Result
     let events = find::events_channel(instance.documents(), &channel.tenant).await?;
     let shows = who.may(Right::Change) && find::is_an_endpoint(&channel, events.as_deref());
     let is_open = |name: &str| shows && !SENSITIVE.iter().any(|word| name.to_lowercase().contains(word));
-    let all = BTreeMap::from_iter(
-        headers_of(&channel).map(|(name, value)| (name.clone(), loose::text(value).filter(|_| is_open(name)))),
-    );
+    let shown = |(name, value): (&String, &Value)| (name.clone(), loose::text(value).filter(|_| is_open(name)));
+    let all = BTreeMap::from_iter(headers_of(&channel).map(shown));
     if all.values().any(Option::is_some) {
         let what = "its headers, but for the sensitive ones";
-        AuditEvent::new("secret.revealed", &*channel.tenant, &channel.id)
-            .saying(what)
-            .note_first(who, instance)
-            .await?;
+        AuditEvent::revealed(&*channel.tenant, &channel.id, what).note_first(who, instance).await?;
     }
     Ok(all)
 }
@@ -177,7 +168,7 @@ pub async fn create(who: &Principal, instance: &Instance, patches: &[Value]) -> 
     let wanted = edit::patched(blank(who.own_tenant(), &instance.mint_sorted_id("ep"), svix), patches)?;
     let made = edit::add(who, instance, wanted).await.map_err(|error| in_their_words(who, error))?;
     let secret = made.secret.clone().expect("a stored channel has a secret");
-    Ok((view(who, instance, made, Urls::Whole, true).await?, secret))
+    Ok((view(who, instance, made, Urls::Given).await?, secret))
 }
 
 /// Applies JSON merge patches. One that sets `disabled` to false or null also resumes it, unless an operator paused it.
@@ -190,7 +181,7 @@ pub async fn change(who: &Principal, instance: &Instance, name: &str, patches: &
         state::resume(who, instance, &saved.id, None).await?;
     }
     let given = patches.iter().any(|patch| patch["config"]["url"].is_string());
-    view(who, instance, saved, Urls::Whole, given).await
+    view(who, instance, saved, if given { Urls::Given } else { Urls::Whole }).await
 }
 
 /// What waits for it is cancelled first. It would otherwise become dead letters that an operator is paged for.
@@ -225,8 +216,8 @@ pub async fn import(
     who.require(Right::Host)?;
     let (documents, key) = (instance.documents(), ChannelKey::new(who.own_tenant(), id));
     let want = |old: Option<&Channel>| {
-        let mut new =
-            edit::patched(old.map_or_else(|| blank(&key.tenant, id, true), |old| json!(old.as_written())), patches)?;
+        let written = old.map_or_else(|| blank(&key.tenant, id, true), |old| json!(old.as_written()));
+        let mut new = edit::patched(written, patches)?;
         let rotated = old.is_some_and(|old| new.keep_rotation(old));
         Ok::<_, Error>((new, rotated))
     };

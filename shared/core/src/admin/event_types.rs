@@ -1,13 +1,13 @@
 //! Looking after the catalog of event types. Every tenant may read it.
 
 use super::{
-    audit::{AuditEvent, changed_keys},
+    audit::{AuditEvent, note_stored},
     channels::save::check_size,
     owners::{self, Name, Owner},
     principal::{Principal, Right},
 };
 use crate::{
-    Error, Result,
+    Error, Fault, Result,
     domain::{Activity, EventType, Role, Stamps, labels, one_line},
     flow::{Instance, rule_history},
 };
@@ -40,10 +40,8 @@ pub async fn example_for(
     patterns: Option<&[String]>,
 ) -> Result<Option<Activity>> {
     let Some(patterns) = patterns else { return Ok(None) };
-    let mut offered = list(who, instance)
-        .await?
-        .into_iter()
-        .filter(|entry| !entry.archived && patterns.iter().any(|pattern| labels::is_like(pattern, Some(&entry.name))));
+    let is_taken = |entry: &EventType| patterns.iter().any(|pattern| labels::is_like(pattern, Some(&entry.name)));
+    let mut offered = list(who, instance).await?.into_iter().filter(|entry| !entry.archived && is_taken(entry));
     offered.find_map(|entry| entry.example_activity().transpose()).transpose().map_err(Error::invalid)
 }
 
@@ -75,21 +73,14 @@ pub(super) async fn save(
     let change = |old: Option<EventType>| {
         let wanted = want(old.as_ref().map(EventType::as_written))?;
         check_size(&wanted)?;
-        if wanted.name != name {
-            return Err(Error::at("name", "an event type's name cannot change"));
-        }
+        Fault::unless(wanted.name == name, "name", "an event type's name cannot change")?;
         let stamps = Some(Stamps::after(old.as_ref().and_then(|old| old.stamps), instance.now()));
+        let changed = old.as_ref().is_none_or(|old| old.as_written() != wanted);
         before = old;
-        Ok((before.as_ref().map(EventType::as_written).as_ref() != Some(&wanted))
-            .then_some(EventType { stamps, ..wanted }))
+        Ok(changed.then_some(EventType { stamps, ..wanted }))
     };
     let Some(saved) = instance.documents().update(name, change).await? else { return Ok(before.unwrap_or_default()) };
-    let event = match before {
-        Some(old) => AuditEvent::new("event_type.changed", None, name)
-            .saying(changed_keys(&old.as_written(), &saved.as_written())),
-        None => AuditEvent::new("event_type.created", None, name),
-    };
-    event.note(who, instance).await;
+    note_stored(who, instance, Name::event_type(name), before.map(|old| old.as_written()), saved.as_written()).await;
     Ok(saved)
 }
 

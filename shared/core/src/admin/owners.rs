@@ -3,7 +3,7 @@
 //! The note is written before its object and removed after it. So an object that an API makes never meets a note that
 //! a file left behind.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -13,23 +13,15 @@ use crate::{
     store::{Document, Documents},
 };
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 pub enum Owner {
+    #[strum(to_string = "the API")]
     Api,
-    /// A file that names no owner.
+    #[strum(to_string = "a file with no owner")]
     File,
+    #[strum(to_string = "the owner `{0}`")]
     Owner(String),
-}
-
-impl fmt::Display for Owner {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Owner::Api => f.write_str("the API"),
-            Owner::File => f.write_str("a file with no owner"),
-            Owner::Owner(owner) => write!(f, "the owner `{owner}`"),
-        }
-    }
 }
 
 /// The kind is `channel`, `rule`, `tenant` or `event_type`. The last has no tenant.

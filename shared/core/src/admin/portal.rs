@@ -14,7 +14,7 @@ use super::{
     tenants::settings,
 };
 use crate::{
-    Error, Result,
+    Fault, Result,
     domain::{DAY, Role, Scope, Span, Time, ids, one_line},
     flow::Instance,
     store::{Document, Documents, concurrently},
@@ -96,9 +96,7 @@ pub async fn link(
     who.require(Right::Administer)?;
     let id = &*settings::find(who, instance, tenant).await?.id;
     let life = request.expires_in.map_or(USUAL_LIFE, |span| span.0);
-    if !(Duration::from_secs(1)..=LONGEST_LIFE).contains(&life) {
-        return Err(Error::at("expires_in", "must be from 1s to 7d"));
-    }
+    Fault::unless((Duration::from_secs(1)..=LONGEST_LIFE).contains(&life), "expires_in", "must be from 1s to 7d")?;
     let token = URL_SAFE_NO_PAD.encode([&instance.random::<SECRET_BYTES>()[..], id.as_bytes()].concat());
     let (key, expires_at) = (key_of(&token).expect("the tenant has a name"), instance.now() + life);
     let user = request.user.map(|user| one_line(&user, 100)).filter(|user| !user.is_empty());
@@ -119,7 +117,7 @@ pub async fn check(instance: &Instance, token: &str) -> Result<Option<Principal>
         return Ok(None);
     };
     if let Some(id) = &pass.made_with
-        && !keys::is_live(documents, id).await?
+        && keys::live(documents, id).await?.is_none()
     {
         return Ok(None);
     }
@@ -144,9 +142,8 @@ pub async fn revoke_all(who: &Principal, instance: &Instance, tenant: &str) -> R
 
 pub(super) async fn end_all(documents: Documents<'_>, tenant: &str) -> Result<usize> {
     let passes = documents.read_in::<PortalPass>(Scope::Tenant(tenant)).await?;
-    let ended =
-        concurrently(passes.iter().map(|pass| documents.remove(&pass.key, |_: &PortalPass| true)).collect()).await;
-    ended.into_iter().collect::<Result<Vec<_>>>()?;
+    let removals = passes.iter().map(|pass| documents.remove(&pass.key, |_: &PortalPass| true));
+    concurrently(removals.collect()).await.into_iter().collect::<Result<Vec<_>>>()?;
     Ok(passes.iter().filter(|pass| documents.now() < pass.expires_at).count())
 }
 

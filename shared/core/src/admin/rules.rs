@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{
-    audit::{AuditEvent, changed_keys},
+    audit::{AuditEvent, note_stored},
     channels::{find, save::check_size},
     owners::{self, Name, Owner},
     principal::{Principal, Right},
@@ -75,12 +75,7 @@ pub(super) async fn save(who: &Principal, instance: &Instance, rule: &Rule) -> R
     names::enrol(instance.documents(), &rule.tenant).await?;
     let old: Option<Rule> = instance.documents().read(&Rule::key(&rule.tenant, &rule.id)).await?;
     rule_history::set(instance.documents(), &rule.tenant, &rule.id, Some(rule)).await?;
-    let event = |action| AuditEvent::new(action, &*rule.tenant, &rule.id);
-    match old {
-        None => event("rule.created").note(who, instance).await,
-        Some(old) if old != *rule => event("rule.changed").saying(changed_keys(&old, rule)).note(who, instance).await,
-        Some(_) => {}
-    }
+    note_stored(who, instance, Name::rule(&rule.tenant, &rule.id), old.as_ref(), rule).await;
     Ok(())
 }
 

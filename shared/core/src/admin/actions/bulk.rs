@@ -175,6 +175,6 @@ pub async fn leaves_out(
 /// An `attended` job is done by its caller, through [`jobs::Attended`].
 pub async fn start(who: &Principal, instance: &Instance, preview: BulkPreview, attended: bool) -> Result<JobView> {
     let BulkPreview { count, complete, filter, rate, command, .. } = preview;
-    jobs::submit(who, instance, JobRequest { command, filter, rate, expected: complete.then_some(count), attended })
-        .await
+    let expected = complete.then_some(count);
+    jobs::submit(who, instance, JobRequest { command, filter, rate, expected, attended }).await
 }

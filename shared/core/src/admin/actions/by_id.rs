@@ -6,7 +6,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::{
-    Error, Result,
+    Error, Fault, Result,
     admin::{
         audit::AuditEvent,
         deliveries::{show::Timing, sight::find},
@@ -74,13 +74,10 @@ pub async fn act(
 ) -> Result<Acted> {
     who.require(Right::Act(action))?;
     let (run, id, row, at) = (&Run::new(instance), &chosen.id, action.row(), options.deliver_at);
-    match at {
-        _ if !row.choice.takes_ids() => return Err(Error::invalid(format!("{} takes no delivery's id", row.name))),
-        None if action == Action::Reschedule => return Err(Error::at("deliver_at", "is required")),
-        Some(_) if action != Action::Reschedule => return Err(Error::at("deliver_at", "goes only with reschedule")),
-        Some(at) if at > run.now().a_year_on() => return Err(Error::at("deliver_at", "can be at most a year ahead")),
-        _ => {}
-    }
+    Fault::unless(row.choice.takes_ids(), "", &format!("{} takes no delivery's id", row.name))?;
+    Fault::unless(at.is_some() || action != Action::Reschedule, "deliver_at", "is required")?;
+    Fault::unless(at.is_none() || action == Action::Reschedule, "deliver_at", "goes only with reschedule")?;
+    Fault::unless(at.is_none_or(|at| at <= run.now().a_year_on()), "deliver_at", "can be at most a year ahead")?;
     let record = find(who, instance, id).await?;
     let asked = Options { by: who.name().await, authority: who.authority(), at, ..Options::default() };
     let command = Command { action, options: asked };
@@ -132,7 +129,17 @@ pub async fn act_on_each(
     }
 }
 
-/// The same for one request. If one of them does not exist, nothing is done.
+fn failed(id: &DeliveryId, error: Error) -> Acted {
+    let why = if let Error::Machinery { .. } = error {
+        tracing::error!(event = "request.failed", error = with_causes(&error));
+        "a table or a queue did not answer; try again".into()
+    } else {
+        error.to_string()
+    };
+    Acted { id: id.clone(), done: false, error: Some(why), note: None }
+}
+
+/// Acts on each, for one request. If one of them does not exist, nothing is done.
 pub async fn act_on_list(
     who: &Principal,
     instance: &Instance,
@@ -141,24 +148,15 @@ pub async fn act_on_list(
     options: RunOptions,
 ) -> Result<Vec<Acted>> {
     who.require(Right::Act(action))?;
-    if !(1..=IDS_PER_REQUEST).contains(&chosen.len()) {
-        return Err(Error::at("ids", format!("give 1 to {IDS_PER_REQUEST} of them")));
-    }
+    Fault::unless(
+        (1..=IDS_PER_REQUEST).contains(&chosen.len()),
+        "ids",
+        &format!("give 1 to {IDS_PER_REQUEST} of them"),
+    )?;
     let found = concurrently(chosen.iter().map(|chosen| find(who, instance, &chosen.id)).collect()).await;
     found.into_iter().try_for_each(|found| found.map(drop))?;
     let mut results = Vec::new();
-    let report = |id: &DeliveryId, result: Result<Acted>| {
-        let failed = |error: Error| {
-            let why = if let Error::Machinery { .. } = error {
-                tracing::error!(event = "request.failed", error = with_causes(&error));
-                "a table or a queue did not answer; try again".into()
-            } else {
-                error.to_string()
-            };
-            Acted { id: id.clone(), done: false, error: Some(why), note: None }
-        };
-        results.push(result.unwrap_or_else(failed));
-    };
+    let report = |id: &DeliveryId, result: Result<Acted>| results.push(result.unwrap_or_else(|why| failed(id, why)));
     act_on_each(who, instance, action, chosen, options, report).await;
     Ok(results)
 }

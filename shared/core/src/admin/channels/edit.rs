@@ -34,7 +34,7 @@ pub async fn create(who: &Principal, instance: &Instance, mut written: Value) ->
     Ok((with_gate(instance, &made).await?, made.secret.expect("a stored channel has a secret")))
 }
 
-pub(in crate::admin) async fn add(who: &Principal, instance: &Instance, mut wanted: Channel) -> Result<Channel> {
+pub async fn add(who: &Principal, instance: &Instance, mut wanted: Channel) -> Result<Channel> {
     let (documents, key) = (instance.documents(), wanted.key());
     let taken = || Error::Conflict(format!("the tenant `{}` already has a channel `{}`", key.tenant, key.channel));
     guard::check_rights(who, None, &wanted)?;
@@ -44,10 +44,8 @@ pub(in crate::admin) async fn add(who: &Principal, instance: &Instance, mut want
         return Err(taken());
     }
     // A customer's outage can outlast the default of 20 minutes without anyone being paged.
-    if wanted.event_types.is_some()
-        && !wanted.retry_policy.sets_schedule()
-        && !instance.settings.retry_policy.sets_schedule()
-    {
+    let has_schedule = wanted.retry_policy.sets_schedule() || instance.settings.retry_policy.sets_schedule();
+    if wanted.event_types.is_some() && !has_schedule {
         wanted.retry_policy.preset = Some(Preset::Standard);
     }
     guard::take_place(who, instance, &wanted).await?;
@@ -68,7 +66,7 @@ pub async fn patch(who: &Principal, instance: &Instance, name: &str, patch: Valu
     with_gate(instance, &change(who, instance, name, &[patch]).await?).await
 }
 
-pub(in crate::admin) fn patched(mut written: Value, patches: &[Value]) -> Result<Channel, Fault> {
+pub fn patched(mut written: Value, patches: &[Value]) -> Result<Channel, Fault> {
     for patch in patches {
         let masked = ["config", "secret"].iter().any(|key| patch[key].to_string().contains(MASK));
         Fault::unless(!masked, "", &format!("the patch holds the mask {MASK}; leave out what should stay as it is"))?;
@@ -81,12 +79,7 @@ pub(in crate::admin) fn patched(mut written: Value, patches: &[Value]) -> Result
     Channel::parse(&written)
 }
 
-pub(in crate::admin) async fn change(
-    who: &Principal,
-    instance: &Instance,
-    name: &str,
-    patches: &[Value],
-) -> Result<Channel> {
+pub async fn change(who: &Principal, instance: &Instance, name: &str, patches: &[Value]) -> Result<Channel> {
     let found = find(who, instance, name).await?;
     let want = |old: Option<&Channel>| {
         let old = old.filter(|old| old.internal == found.internal).ok_or_else(|| no_channel(who, name))?;
@@ -103,14 +96,9 @@ pub(in crate::admin) async fn change(
     outwait_caches(instance, save::save(who, instance, &found.key(), Grace::default(), want).await?).await
 }
 
-async fn check_subscription(
-    who: &Principal,
-    instance: &Instance,
-    wanted: &Channel,
-    old: Option<&Channel>,
-) -> Result<()> {
+async fn check_subscription(who: &Principal, instance: &Instance, new: &Channel, old: Option<&Channel>) -> Result<()> {
     let before = old.and_then(|old| old.event_types.as_deref()).unwrap_or_default();
-    let Some(patterns) = wanted.event_types.as_deref().filter(|patterns| *patterns != before) else { return Ok(()) };
+    let Some(patterns) = new.event_types.as_deref().filter(|patterns| *patterns != before) else { return Ok(()) };
     Ok(check_patterns(&instance.documents().read_all::<EventType>("").await?, patterns, before, who.role)?)
 }
 
@@ -118,10 +106,8 @@ async fn check_subscription(
 /// tenant's first subscription this waits, until it holds for the very next message.
 async fn outwait_caches(instance: &Instance, saved: Channel) -> Result<Channel> {
     let (documents, cache_for) = (instance.documents(), instance.settings.cache_for);
-    if !cache_for.is_zero()
-        && saved.subscription().is_some()
-        && documents.any::<Rule>(&Tenant::key(&saved.tenant)).await?
-    {
+    let subscribes = saved.subscription().is_some();
+    if subscribes && !cache_for.is_zero() && documents.any::<Rule>(&Tenant::key(&saved.tenant)).await? {
         let all = documents.read_in::<Subscribed>(Scope::Tenant(&saved.tenant)).await?;
         let first = all.iter().map(|one| one.since).min().unwrap_or_default();
         instance.ports.clock.sleep((first + cache_for).since(instance.now())).await;

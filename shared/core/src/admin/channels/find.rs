@@ -12,21 +12,17 @@ use crate::{
 };
 
 /// Whether the tenant's customers look after it in the portal.
-pub(in crate::admin) fn is_an_endpoint(channel: &Channel, events_channel: Option<&str>) -> bool {
+pub fn is_an_endpoint(channel: &Channel, events_channel: Option<&str>) -> bool {
     let unmarked = channel.event_types.is_some() && events_channel != Some(&channel.id);
     channel.kind == DEFAULT_CHANNEL_TYPE && channel.internal.map_or(unmarked, |internal| !internal)
 }
 
-pub(in crate::admin) async fn events_channel(documents: Documents<'_>, tenant: &str) -> Result<Option<String>> {
+pub async fn events_channel(documents: Documents<'_>, tenant: &str) -> Result<Option<String>> {
     Ok(documents.read::<Tenant>(&Tenant::key(tenant)).await?.and_then(|tenant| tenant.events_channel))
 }
 
 /// Those that exist for the principal.
-pub(in crate::admin) async fn visible(
-    who: &Principal,
-    documents: Documents<'_>,
-    mut channels: Vec<Channel>,
-) -> Result<Vec<Channel>> {
+pub async fn visible(who: &Principal, documents: Documents<'_>, mut channels: Vec<Channel>) -> Result<Vec<Channel>> {
     if who.role == Role::Customer {
         let events = events_channel(documents, who.own_tenant()).await?;
         channels.retain(|channel| is_an_endpoint(channel, events.as_deref()));
@@ -36,31 +32,30 @@ pub(in crate::admin) async fn visible(
     Ok(channels)
 }
 
-pub(in crate::admin) async fn all(who: &Principal, documents: Documents<'_>) -> Result<Vec<Channel>> {
+pub async fn all(who: &Principal, documents: Documents<'_>) -> Result<Vec<Channel>> {
     visible(who, documents, documents.read_in(who.scope()).await?).await
 }
 
-pub(in crate::admin) async fn lookup(who: &Principal, documents: Documents<'_>, name: &str) -> Result<Option<Channel>> {
-    let (tenant, mut found) = (who.own_tenant(), None);
-    if ids::check_name(name).is_ok() {
-        found = documents.read(&ChannelKey::new(tenant, name).to_string()).await?;
-    }
+pub async fn lookup(who: &Principal, documents: Documents<'_>, name: &str) -> Result<Option<Channel>> {
+    let tenant = who.own_tenant();
+    let read = async |id: &str| documents.read(&ChannelKey::new(tenant, id).to_string()).await;
+    let mut found = if ids::check_name(name).is_ok() { read(name).await? } else { None };
     if found.is_none()
         && let Some(id) = Namespace::ChannelsOf(tenant).find(documents, name).await?
     {
-        found = documents.read(&ChannelKey::new(tenant, id).to_string()).await?;
+        found = read(&id).await?;
     }
     Ok(visible(who, documents, Vec::from_iter(found)).await?.pop())
 }
 
-pub(in crate::admin) async fn find(who: &Principal, instance: &Instance, name: &str) -> Result<Channel> {
+pub async fn find(who: &Principal, instance: &Instance, name: &str) -> Result<Channel> {
     match lookup(who, instance.documents(), name).await? {
         Some(channel) => Ok(channel),
         None => names::require(who, instance).await.and(Err(no_channel(who, name))),
     }
 }
 
-pub(in crate::admin) fn no_channel(who: &Principal, name: &str) -> Error {
+pub fn no_channel(who: &Principal, name: &str) -> Error {
     Error::NotFound(match who.role {
         Role::Customer => "there is no such endpoint".into(),
         _ => ChannelKey::new(who.own_tenant(), name).unknown(),

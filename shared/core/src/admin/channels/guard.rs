@@ -65,13 +65,11 @@ fn origins(channel: &Channel) -> BTreeMap<String, url::Origin> {
 }
 
 /// The pointers of what a channel sends and does not show, apart from its URLs.
-pub(in crate::admin) fn credentials(instance: &Instance, channel: &Channel) -> Vec<String> {
+pub fn credentials(instance: &Instance, channel: &Channel) -> Vec<String> {
     let (shown, urls) = (Value::from(instance.ports.destinations.masked(channel)), origins(channel));
-    let hidden = leaves(&channel.config).into_iter().filter(|(path, real)| shown.pointer(path) != Some(real));
-    hidden
-        .map(|(path, _)| path)
-        .filter(|path| !urls.contains_key(path) && path.split('/').nth(1) != Some(NEVER_SENT))
-        .collect()
+    let mut hidden = leaves(&channel.config);
+    hidden.retain(|path, real| shown.pointer(path) != Some(*real));
+    hidden.into_keys().filter(|path| !urls.contains_key(path) && path.split('/').nth(1) != Some(NEVER_SENT)).collect()
 }
 
 /// Credentials stay with their origin: whoever cannot read one cannot have it sent elsewhere.
@@ -87,8 +85,8 @@ pub(super) fn check_move(
     if who.role > Role::Tenant || stays {
         return Ok(());
     }
-    let (kept, given) =
-        (leaves(&new.config), |path: &str| patches.iter().any(|patch| patch["config"].pointer(path).is_some()));
+    let kept = leaves(&new.config);
+    let given = |path: &str| patches.iter().any(|patch| patch["config"].pointer(path).is_some());
     let left = credentials(instance, old).into_iter().find(|path| kept.contains_key(path) && !given(path));
     let cause = "was given for another address: give it again, or remove it";
     left.map_or(Ok(()), |path| Err(Error::at(&format!("config{}", path.replace('/', ".")), cause)))

@@ -12,7 +12,7 @@ pub(super) mod view;
 
 pub use self::{
     edit::{create, delete, patch, users},
-    secrets::{Rotated, Rotation, provider_secret, reveal_secret, rotate, seal, verifying_secret},
+    secrets::{Rotated, Rotation, Sealing, provider_secret, reveal_secret, rotate, seal, sealing, verifying_secret},
     state::{pause, resume},
     stats::{Bucket, ChannelStats, Counts, Period, ResponseTimes, stats},
     test::{ChannelTest, test},

@@ -6,13 +6,13 @@ use serde::Serialize;
 use crate::{
     Error, Fault, Result,
     admin::{
-        audit::{AuditEvent, changed_keys},
+        audit::{AuditEvent, note_stored},
         owners::{self, Name},
         principal::Principal,
         tenants::names,
     },
     domain::{Channel, ChannelKey, Grace, Notes, Role, Scheme, Secret, Stamps, Tracking, limits, named},
-    flow::{Gate, Instance, Run, backlog::DELETED, rule_history, visits},
+    flow::{Instance, Run, backlog::DELETED, rule_history, visits},
     store::{
         Documents,
         aliases::Namespace,
@@ -22,24 +22,19 @@ use crate::{
 };
 
 /// Refuses a document that the table could not hold.
-pub(in crate::admin) fn check_size(document: &impl Serialize) -> Result<(), Fault> {
+pub fn check_size(document: &impl Serialize) -> Result<(), Fault> {
     let fits = serde_json::to_vec(document).is_ok_and(|json| json.len() <= limits::DOCUMENT_BYTES);
     Fault::unless(fits, "", &format!("is over the limit of {} bytes", limits::DOCUMENT_BYTES))
 }
 
-pub(in crate::admin) fn check_channel(instance: &Instance, channel: &Channel) -> Result<(), Fault> {
+pub fn check_channel(instance: &Instance, channel: &Channel) -> Result<(), Fault> {
     check_size(channel)?;
     instance.ports.destinations.check(channel)?;
     instance.middleware.check(&channel.transformations)
 }
 
 /// The channel as it would be stored: a secret that is not given is kept, or made.
-pub(in crate::admin) fn settle(
-    instance: &Instance,
-    wanted: Channel,
-    old: Option<&Channel>,
-    grace: Grace,
-) -> Result<Channel, Fault> {
+pub fn settle(instance: &Instance, wanted: Channel, old: Option<&Channel>, grace: Grace) -> Result<Channel, Fault> {
     let next = match old {
         Some(old) => wanted.succeeding(old, grace, instance.now())?,
         None => wanted.as_written(),
@@ -53,7 +48,7 @@ pub(super) fn new_secret(instance: &Instance, scheme: Scheme) -> Secret {
 }
 
 /// Stores what `want` makes of the channel, and answers that. A secret that it replaces signs on for the `grace`.
-pub(in crate::admin) async fn save(
+pub async fn save(
     who: &Principal,
     instance: &Instance,
     key: &ChannelKey,
@@ -132,20 +127,18 @@ async fn write(
     }
     let saved = saved?;
     if let Some(saved) = &saved {
-        note_change(who, instance, before.as_ref(), saved).await;
+        note_stored(who, instance, Name::channel(key), before.as_ref().map(Channel::as_written), saved.as_written())
+            .await;
     }
-    let created = before.is_none();
-    let moved =
-        |(old, new): (&Channel, &Channel)| old.config != new.config || old.circuit_breaker != new.circuit_breaker;
-    let new_endpoint = before.as_ref().zip(saved.as_ref()).is_some_and(moved);
-    let reopen = |gate: &mut Gate| match created {
+    let (run, now) = (&Run::new(instance), || instance.now());
+    match (&before, &saved) {
         // A deletion that was cut short has left it.
-        true => gate.forget(DELETED, instance.now()),
-        false => gate.close("the channel was changed", instance.now()),
+        (None, _) => visits::change_gate(run, key, |gate| gate.forget(DELETED, now())).await?,
+        (Some(old), Some(new)) if old.config != new.config || old.circuit_breaker != new.circuit_breaker => {
+            visits::change_gate(run, key, |gate| gate.close("the channel was changed", now())).await?
+        }
+        _ => false,
     };
-    if created || new_endpoint {
-        visits::change_gate(&Run::new(instance), key, reopen).await?;
-    }
     Ok(saved.or(before).expect("what was not written was there already"))
 }
 
@@ -175,19 +168,8 @@ async fn follow_channel(documents: Documents<'_>, key: &ChannelKey) -> Result<()
     }
 }
 
-async fn note_change(who: &Principal, instance: &Instance, old: Option<&Channel>, new: &Channel) {
-    let changed = old.map(|old| changed_keys(&old.as_written(), &new.as_written()));
-    let event = |action| AuditEvent::new(action, &*new.tenant, &new.id);
-    match changed.as_deref() {
-        None => event("channel.created").note(who, instance).await,
-        Some("") => {}
-        Some("secret") => event("secret.rotated").note(who, instance).await,
-        Some(keys) => event("channel.changed").saying(keys).note(who, instance).await,
-    }
-}
-
 /// False if nothing was left of it.
-pub(in crate::admin) async fn remove(who: &Principal, instance: &Instance, key: &ChannelKey) -> Result<bool> {
+pub async fn remove(who: &Principal, instance: &Instance, key: &ChannelKey) -> Result<bool> {
     let documents = instance.documents();
     // The tenant outlives its last channel.
     names::enrol_all(documents).await?;

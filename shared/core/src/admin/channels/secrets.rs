@@ -9,7 +9,7 @@ use super::{
     save::{new_secret, save},
 };
 use crate::{
-    Error, Result,
+    Error, Fault, Result,
     admin::{
         audit::AuditEvent,
         principal::{Front, Principal, Right},
@@ -54,7 +54,7 @@ async fn with_secret(who: &Principal, instance: &Instance, name: &str) -> Result
 /// One that is in Secrets Manager is given as its name.
 pub async fn reveal_secret(who: &Principal, instance: &Instance, name: &str) -> Result<Secret> {
     let Channel { tenant, id, secret, .. } = with_secret(who, instance, name).await?;
-    AuditEvent::new("secret.revealed", &*tenant, &id).saying("the signing secret").note_first(who, instance).await?;
+    AuditEvent::revealed(&*tenant, &id, "the signing secret").note_first(who, instance).await?;
     secret.ok_or_else(|| Error::NotFound("the channel has no secret".into()))
 }
 
@@ -86,9 +86,8 @@ pub async fn provider_secret(
 
 pub async fn rotate(who: &Principal, instance: &Instance, name: &str, rotation: Rotation) -> Result<Rotated> {
     let (Rotation { to, scheme, grace }, found) = (rotation, with_secret(who, instance, name).await?);
-    if grace.span > DAY * limits::GRACE_DAYS {
-        return Err(Error::at("grace", format!("must be from 0s to {}d", limits::GRACE_DAYS)));
-    }
+    let longest = limits::GRACE_DAYS;
+    Fault::unless(grace.span <= DAY * longest, "grace", &format!("must be from 0s to {longest}d"))?;
     let (old, given) = (found.secret.as_ref().map_or("", Secret::expose), to.is_some());
     if !given && named::name_in(old).is_some() {
         let why =
@@ -104,6 +103,18 @@ pub async fn rotate(who: &Principal, instance: &Instance, name: &str, rotation: 
     let old_secrets_until = saved.old_secrets(now).map(|old| old.until).collect();
     let public_key = instance.ports.destinations.public_key(&saved);
     Ok(Rotated { secret, public_key, rotating_until: now + grace.span, old_secrets_until })
+}
+
+pub struct Sealing {
+    pub has_key: bool,
+    /// The channels that [`seal`] would store anew.
+    pub stale: usize,
+}
+
+pub async fn sealing(who: &Principal, instance: &Instance) -> Result<Sealing> {
+    who.require(Right::Host)?;
+    let store = &instance.ports.config;
+    Ok(Sealing { has_key: store.sealing_key().is_some(), stale: store.stale_channels().await?.len() })
 }
 
 /// Stores each channel as the deployment now would, which is sealed if it has a KMS key. Answers how many that took.

@@ -25,6 +25,8 @@ const HOUR: Duration = Duration::from_secs(3600);
 const UNTRACKED: &str =
     "with `tracking: failures` or `ids`, a first attempt that succeeds leaves no record, and is not counted";
 
+type Histories = BTreeMap<DeliveryId, Vec<Attempt>>;
+
 /// Deliveries by where they stand now.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, ToSchema)]
 pub struct Counts {
@@ -131,24 +133,17 @@ fn sample(listed: &[Summary]) -> impl Iterator<Item = &Summary> {
     listed.iter().step_by(listed.len().div_ceil(SAMPLED).max(1))
 }
 
-fn period(
-    edges: &[Time],
-    listed: &[Summary],
-    complete: bool,
-    histories: &BTreeMap<DeliveryId, Vec<Attempt>>,
-) -> Period {
+fn period(edges: &[Time], listed: &[Summary], complete: bool, histories: &Histories) -> Period {
     let place = |one: &Summary| edges.partition_point(|edge| *edge <= one.created_at).saturating_sub(1);
     let (mut counts, mut parts) = (Counts::default(), vec![(Counts::default(), Vec::new()); edges.len()]);
     for one in listed {
         counts.add(one.status);
         parts[place(one)].0.add(one.status);
     }
+    // The others were halted, or cut short by a crash.
+    let was_made = |it: &&Attempt| it.status_code.is_some() || (it.aim.to.is_some() && it.duration_ms > 0);
     for one in sample(listed) {
-        // The others were halted, or cut short by a crash.
-        let made =
-            histories.get(&one.id).into_iter().flatten().filter(|attempt| {
-                attempt.status_code.is_some() || (attempt.aim.to.is_some() && attempt.duration_ms > 0)
-            });
+        let made = histories.get(&one.id).into_iter().flatten().filter(was_made);
         parts[place(one)].1.extend(made.map(|attempt| attempt.duration_ms));
     }
     let response_ms = ResponseTimes::of(parts.iter().flat_map(|(_, times)| times).copied().collect());

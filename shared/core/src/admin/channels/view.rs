@@ -102,15 +102,14 @@ pub async fn get(who: &Principal, instance: &Instance, name: &str) -> Result<Cha
 pub async fn reveal(who: &Principal, instance: &Instance, name: &str) -> Result<ChannelView> {
     who.require(Right::Host)?;
     let channel = find(who, instance, name).await?;
-    let event = AuditEvent::new("secret.revealed", &*channel.tenant, &channel.id).saying("its URLs");
-    event.note_first(who, instance).await?;
+    AuditEvent::revealed(&*channel.tenant, &channel.id, "its URLs").note_first(who, instance).await?;
     let mut view = with_gate(instance, &channel).await?;
     tell_urls_apart(&mut view.config, &channel.config, true);
     Ok(view)
 }
 
 /// Gives each masked URL of a config its mark, or shows it whole.
-pub(in crate::admin) fn tell_urls_apart(shown: &mut Map<String, Value>, real: &Map<String, Value>, reveal: bool) {
+pub fn tell_urls_apart(shown: &mut Map<String, Value>, real: &Map<String, Value>, reveal: bool) {
     for (key, shown) in shown {
         match (shown, real.get(key)) {
             (Value::Object(shown), Some(Value::Object(real))) => tell_urls_apart(shown, real, reveal),

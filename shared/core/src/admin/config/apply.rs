@@ -46,18 +46,14 @@ async fn carry_out(who: &Principal, instance: &Instance, change: &Change) -> Res
         (Entry::Channel(channel), _) => {
             // A rotation may have come since the plan was made.
             let want = |old: Option<&Channel>| {
-                let mut wanted = (**channel).clone();
+                let mut wanted = channel.clone();
                 old.inspect(|old| _ = wanted.keep_rotation(old));
                 Ok(wanted)
             };
             Box::pin(save::save(who, instance, &channel.key(), Grace::default(), want)).await.map(drop)
         }
         (Entry::Rule(wanted), _) => rules::save(who, instance, wanted).await,
-        (Entry::Tenant(wanted), _) => {
-            settings::save(who, instance, id, None, |_| Ok((**wanted).clone())).await.map(drop)
-        }
-        (Entry::EventType(wanted), _) => {
-            event_types::save(who, instance, id, |_| Ok((**wanted).clone())).await.map(drop)
-        }
+        (Entry::Tenant(wanted), _) => settings::save(who, instance, id, None, |_| Ok(wanted.clone())).await.map(drop),
+        (Entry::EventType(wanted), _) => event_types::save(who, instance, id, |_| Ok(wanted.clone())).await.map(drop),
     }
 }

@@ -33,25 +33,20 @@ pub async fn export(
     who.require(Right::Host)?;
     names::require(who, instance).await?;
     if with_secrets {
-        let event = AuditEvent::new("secret.revealed", who.tenant(), "all");
-        event.saying("every credential, in an export").note_first(who, instance).await?;
+        AuditEvent::revealed(who.tenant(), "all", "every credential, in an export").note_first(who, instance).await?;
     }
-    let (owners, wanted) =
-        (Owners::read(instance.documents(), who.scope()).await?, owner.map(|owner| Owner::Owner(owner.into())));
+    let owners = Owners::read(instance.documents(), who.scope()).await?;
+    let wanted = owner.map(|owner| Owner::Owner(owner.into()));
     let mut entries = Entry::stored(instance.documents(), who.scope()).await?;
     entries.retain(|entry| wanted.is_none() || owners.of(&entry.name()) == wanted.as_ref());
-    let (mut channels, mut rules, mut tenants, mut secrets) = (Vec::new(), Vec::new(), Vec::new(), IndexMap::new());
-    let mut event_types = Vec::new();
+    let (mut channels, mut rules, mut tenants, mut event_types) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut secrets = IndexMap::new();
     for entry in entries {
         match entry {
             Entry::Channel(channel) => channels.push(channel_entry(instance, &channel, &mut secrets)),
-            Entry::Rule(rule) => rules.push(*rule),
-            Entry::Tenant(tenant) => {
-                tenants.push(escaped(without_defaults(json!(tenant), &json!({"events_channel": null})), false))
-            }
-            Entry::EventType(entry) => {
-                event_types.push(escaped(without_defaults(json!(entry), &json!({"description": ""})), false))
-            }
+            Entry::Rule(rule) => rules.push(rule),
+            Entry::Tenant(tenant) => tenants.push(plain_entry(json!(tenant), json!({"events_channel": null}))),
+            Entry::EventType(entry) => event_types.push(plain_entry(json!(entry), json!({"description": ""}))),
         }
     }
     rules.sort_by_key(|rule| rule.position);
@@ -69,7 +64,11 @@ fn rule_entry(rule: &Rule, place: usize) -> Value {
         "tenant": DEFAULT_TENANT, "priority": 0, "position": place, "when": null, "stop_processing": false,
         "transformations": [],
     });
-    escaped(without_defaults(json!(rule), &defaults), false)
+    plain_entry(json!(rule), defaults)
+}
+
+fn plain_entry(entry: Value, defaults: Value) -> Value {
+    escaped(without_defaults(entry, &defaults), false)
 }
 
 fn channel_entry(instance: &Instance, channel: &Channel, secrets: &mut IndexMap<String, Secret>) -> Value {

@@ -5,12 +5,10 @@ mod diff;
 mod export;
 pub(super) mod plan;
 mod planner;
-mod sealing;
 
 pub use self::{
     apply::apply,
     export::{ExportedConfig, export},
     plan::{Change, ChangeKind, Plan},
     planner::{Planning, plan},
-    sealing::{Sealing, sealing},
 };

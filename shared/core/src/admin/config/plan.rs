@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::{
     Result,
     admin::owners::{Name, Owner, Owners},
-    domain::{Channel, ChannelKey, EventType, Rule, Scope, Subscription, Tenant, rules},
+    domain::{Channel, EventType, Rule, Scope, Subscription, Tenant, rules},
     store::Documents,
 };
 
@@ -65,7 +65,7 @@ impl Plan {
         let mut by_id: BTreeMap<_, _> = stored.iter().map(|rule| (&rule.id, Some(rule))).collect();
         for change in self.changes.iter().filter(|change| change.tenant == tenant) {
             if let Entry::Rule(rule) = &change.entry {
-                by_id.insert(&rule.id, (change.action != ChangeKind::Delete).then_some(&**rule));
+                by_id.insert(&rule.id, (change.action != ChangeKind::Delete).then_some(rule));
             }
         }
         let mut after: Vec<_> = by_id.into_values().flatten().cloned().collect();
@@ -89,19 +89,15 @@ impl Plan {
             self.changes.iter().find(|it| (it.kind, &it.tenant, &it.id) == (name.kind, &name.tenant, &name.id));
         planned.map_or(stored, |change| (change.action != ChangeKind::Delete).then(|| change.entry.clone()))
     }
-
-    pub(in crate::admin) fn channel_after(&self, key: &ChannelKey, stored: Option<Channel>) -> Option<Channel> {
-        let after = self.entry_after(&Name::channel(key), stored.map(|channel| Entry::Channel(Box::new(channel))));
-        if let Some(Entry::Channel(channel)) = after { Some(*channel) } else { None }
-    }
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, strum::EnumTryAs)]
+#[expect(clippy::large_enum_variant, reason = "most entries are channels")]
 pub(in crate::admin) enum Entry {
-    Channel(Box<Channel>),
-    Rule(Box<Rule>),
-    Tenant(Box<Tenant>),
-    EventType(Box<EventType>),
+    Channel(Channel),
+    Rule(Rule),
+    Tenant(Tenant),
+    EventType(EventType),
 }
 
 impl Entry {
@@ -114,25 +110,19 @@ impl Entry {
         }
     }
 
-    pub(super) fn all(
-        channels: Vec<Channel>,
-        rules: Vec<Rule>,
-        tenants: Vec<Tenant>,
-        catalog: Vec<EventType>,
-    ) -> Vec<Entry> {
-        let channels = channels.into_iter().map(|channel| Entry::Channel(Box::new(channel)));
-        channels
-            .chain(rules.into_iter().map(|rule| Entry::Rule(Box::new(rule))))
-            .chain(tenants.iter().map(|tenant| Entry::Tenant(Box::new(tenant.as_written()))))
-            .chain(catalog.iter().map(|entry| Entry::EventType(Box::new(entry.as_written()))))
-            .collect()
+    pub fn all(channels: Vec<Channel>, rules: Vec<Rule>, tenants: &[Tenant], catalog: &[EventType]) -> Vec<Entry> {
+        let mut all = Vec::from_iter(channels.into_iter().map(Entry::Channel));
+        all.extend(rules.into_iter().map(Entry::Rule));
+        all.extend(tenants.iter().map(Tenant::as_written).map(Entry::Tenant));
+        all.extend(catalog.iter().map(EventType::as_written).map(Entry::EventType));
+        all
     }
 
     pub async fn stored(documents: Documents<'_>, scope: Scope<'_>) -> Result<Vec<Entry>> {
         let mut tenants: Vec<Tenant> = documents.read_in(scope).await?;
         tenants.retain(|tenant| !tenant.is_bare());
         let catalog = if scope == Scope::All { documents.read_all("").await? } else { Vec::new() };
-        Ok(Self::all(documents.read_in(scope).await?, documents.read_in(scope).await?, tenants, catalog))
+        Ok(Self::all(documents.read_in(scope).await?, documents.read_in(scope).await?, &tenants, &catalog))
     }
 
     /// The channels that it sends to.

@@ -71,8 +71,7 @@ pub async fn plan(who: &Principal, instance: &Instance, config: &Config, plannin
     let scope = config.tenant.as_deref().map_or(who.scope(), Scope::Tenant);
     let stored = Entry::stored(documents, scope).await?.into_iter().map(|entry| (entry.name(), entry));
     let (mut stored, owners) = (BTreeMap::from_iter(stored), Owners::read(documents, scope).await?);
-    let wanted =
-        Entry::all(config.channels.clone(), config.rules.clone(), config.tenants.clone(), config.event_types.clone());
+    let wanted = Entry::all(config.channels.clone(), config.rules.clone(), &config.tenants, &config.event_types);
     let pairs: Vec<_> = wanted.into_iter().map(|wanted| (stored.remove(&wanted.name()), wanted)).collect();
     let owner = config.owner.clone().map_or(Owner::File, Owner::Owner);
     let is_pruned = |entry: &Entry| planning.prune && owners.of(&entry.name()) == Some(&owner);
@@ -81,8 +80,7 @@ pub async fn plan(who: &Principal, instance: &Instance, config: &Config, plannin
     let (pruned, others): (Vec<_>, Vec<_>) = stored.into_values().partition(is_pruned);
     let staying = pairs.iter().map(|(_, wanted)| wanted).chain(&others);
     let mut catalog = if scope == Scope::All { Vec::new() } else { instance.documents().read_all("").await? };
-    let event_type = |entry: &Entry| if let Entry::EventType(one) = entry { Some((**one).clone()) } else { None };
-    catalog.extend(staying.clone().filter_map(event_type));
+    catalog.extend(staying.clone().filter_map(Entry::try_as_event_type_ref).cloned());
     let misnamed = pairs.iter().enumerate().filter_map(|(n, (old, wanted))| {
         let before = old.as_ref().map_or(&[][..], Entry::patterns);
         Some(check_patterns(&catalog, wanted.patterns(), before, Role::Admin).err()?.under(&format!("channels[{n}]")))
@@ -90,8 +88,7 @@ pub async fn plan(who: &Principal, instance: &Instance, config: &Config, plannin
     let faults = misnamed.chain(clashes(&pairs, &others)).collect();
     check_config(instance, config, &staying.map(Entry::name).collect(), faults)?;
     if planning.reveal {
-        let event = AuditEvent::new("secret.revealed", scope.tenant(), "all");
-        event.saying("the URLs in a plan").note_first(who, instance).await?;
+        AuditEvent::revealed(scope.tenant(), "all", "the URLs in a plan").note_first(who, instance).await?;
     }
 
     let (planner, mut changes) = (Planner { instance, owners: &owners, owner, reveal: planning.reveal }, Vec::new());
@@ -127,20 +124,19 @@ fn clashes(pairs: &[(Option<Entry>, Entry)], others: &[Entry]) -> Vec<Fault> {
             holders.entry((within.clone(), name)).or_default().insert(id.clone());
         }
     }
-    let (mut faults, mut places) = (Vec::new(), BTreeMap::<_, std::ops::RangeFrom<usize>>::new());
-    for (old, wanted) in pairs {
-        let Some((within, id, uid)) = names(wanted) else { continue };
-        let (kind, old) = (wanted.name().kind, old.as_ref().and_then(names));
-        let n = places.entry(kind).or_insert(0..).next().unwrap_or_default();
-        let new = [
-            ("id", old.is_none().then(|| id.clone())),
-            ("uid", uid.filter(|uid| old.is_none_or(|old| old.2.as_ref() != Some(uid)))),
-        ];
-        for (key, name) in new.into_iter().filter_map(|(key, name)| Some((key, name?))) {
-            let other = holders[&(within.clone(), name.clone())].iter().find(|other| **other != id);
-            faults.extend(other.map(|other| {
-                Fault::new(format!("{kind}s[{n}].{key}"), format!("`{name}` is in use already, by `{other}`"))
-            }));
+    let mut faults = Vec::new();
+    for section in pairs.chunk_by(|(_, a), (_, b)| a.name().kind == b.name().kind) {
+        for (n, (old, wanted)) in section.iter().enumerate() {
+            let Some((within, id, uid)) = names(wanted) else { continue };
+            let old_uid = old.as_ref().and_then(names).and_then(|(.., uid)| uid);
+            let new_id = old.is_none().then(|| ("id", id.clone()));
+            let new_uid = uid.filter(|uid| old_uid.as_ref() != Some(uid)).map(|uid| ("uid", uid));
+            for (key, name) in new_id.into_iter().chain(new_uid) {
+                let place = format!("{}s[{n}].{key}", wanted.name().kind);
+                let other = holders[&(within.clone(), name.clone())].iter().find(|other| **other != id);
+                faults
+                    .extend(other.map(|other| Fault::new(place, format!("`{name}` is in use already, by `{other}`"))));
+            }
         }
     }
     faults
@@ -164,7 +160,7 @@ impl Planner<'_> {
                 }
                 let kept = "its secret in the file was rotated away, so the current one stays: take it out of the file";
                 warnings.extend(new.keep_rotation(old).then(|| kept.into()));
-                Entry::Channel(Box::new(settle(self.instance, (**new).clone(), Some(old), Grace::default())?))
+                Entry::Channel(settle(self.instance, new.clone(), Some(old), Grace::default())?)
             }
             (wanted, _) => wanted.clone(),
         };
@@ -193,8 +189,8 @@ impl Planner<'_> {
             Entry::Tenant(tenant) => plain(json!(tenant)),
             Entry::EventType(entry) => plain(json!(entry)),
             Entry::Channel(channel) => {
-                let (mut both, mut config) =
-                    (plain(json!(channel.as_written())), self.instance.ports.destinations.masked(channel));
+                let mut both = plain(json!(channel.as_written()));
+                let mut config = self.instance.ports.destinations.masked(channel);
                 tell_urls_apart(&mut config, &channel.config, self.reveal);
                 (both.shown["config"], both.shown["secret"]) = (config.into(), MASK.into());
                 both

@@ -1,7 +1,6 @@
 //! Finding and reading deliveries.
 
 mod causes;
-mod export;
 pub(super) mod list;
 pub(super) mod preview;
 mod prune;
@@ -10,8 +9,7 @@ pub(super) mod sight;
 
 pub use self::{
     causes::{Cause, Causes},
-    export::{Exported, export},
     list::{WITHOUT_A_RECORD, filter, list},
-    preview::{Preview, preview},
+    preview::{Exported, Preview, export, preview},
     show::{Attempts, Shown, Timing, attempts, attempts_in_all, sent_request, show},
 };

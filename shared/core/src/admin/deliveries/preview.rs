@@ -6,11 +6,12 @@ use utoipa::ToSchema;
 
 use super::sight::find;
 use crate::{
-    Result,
+    Error, Result,
     admin::principal::{Principal, Right},
     domain::{Activity, Address, Channel, ChannelKey, DeliveryId, Record, Step},
     flow::{Instance, Payload, Run, routing},
     middleware::Transformed,
+    store::Summary,
 };
 
 /// What a chain makes of an activity.
@@ -46,25 +47,54 @@ pub async fn preview(who: &Principal, instance: &Instance, id: &DeliveryId) -> R
     of_record(instance, &find(who, instance, id).await?).await
 }
 
-pub(super) async fn of_record(instance: &Instance, record: &Record) -> Result<Preview> {
+/// A delivery as its receiver should have got it, for a customer who has missed some.
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct Exported {
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// After the transformations as they are now, since those may take out what the receiver must not see.
+    #[schema(value_type = Value)]
+    pub activity: Option<Box<RawValue>>,
+    /// Why there is no activity.
+    pub withheld: Option<String>,
+}
+
+/// `None` if it was discarded after it was listed.
+pub async fn export(who: &Principal, instance: &Instance, summary: Summary) -> Result<Option<Exported>> {
+    let record = match find(who, instance, &summary.id).await {
+        Err(Error::NotFound(_)) => return Ok(None),
+        record => record?,
+    };
+    let made = match record.withdrawal(instance.now()) {
+        _ if record.is_its_receivers(instance.now()) => of_record(instance, &record).await?,
+        Some(why) => Preview::none(format!("it {why}")),
+        None => Preview::none("its time has not come"),
+    };
+    // Without one of its steps, the chain may have left in what that step takes out.
+    if !made.skipped.is_empty() {
+        let withheld = Some(format!("these steps are not registered here: {}", made.skipped.join(", ")));
+        return Ok(Some(Exported { summary, activity: None, withheld }));
+    }
+    Ok(Some(Exported { summary, activity: made.activity, withheld: made.error }))
+}
+
+async fn of_record(instance: &Instance, record: &Record) -> Result<Preview> {
     let run = Run::new(instance);
     let Address::Channel(key) = &record.address else {
         return Ok(Preview::none("this message never reached a channel"));
     };
-    match (
-        Payload::default().load(&*run.ports.activities, record).await?,
-        routing::rule_steps(&run.cached, record).await?,
-    ) {
-        (None, _) => Ok(Preview::none("the activity was not kept")),
-        (_, Err(gone)) => Ok(Preview::none(gone)),
-        (Some(text), Ok(steps)) => {
-            let channel = run.documents.read::<Channel>(&key.to_string()).await?.ok_or(key);
-            Ok(preview_on(instance, channel, &steps, Activity::trusted(text), Some(&record.message_id)).await)
-        }
-    }
+    let Some(text) = Payload::default().load(&*run.ports.activities, record).await? else {
+        return Ok(Preview::none("the activity was not kept"));
+    };
+    let steps = match routing::rule_steps(&run.cached, record).await? {
+        Ok(steps) => steps,
+        Err(gone) => return Ok(Preview::none(gone)),
+    };
+    let channel = run.documents.read::<Channel>(&key.to_string()).await?.ok_or(key);
+    Ok(preview_on(instance, channel, &steps, Activity::trusted(text), Some(&record.message_id)).await)
 }
 
-pub(in crate::admin) async fn preview_on(
+pub async fn preview_on(
     instance: &Instance,
     channel: Result<Channel, &ChannelKey>,
     rule_steps: &[Step],
@@ -77,7 +107,7 @@ pub(in crate::admin) async fn preview_on(
     }
 }
 
-pub(in crate::admin) async fn run_chain(
+pub async fn run_chain(
     instance: &Instance,
     channel: &Channel,
     rule_steps: &[Step],

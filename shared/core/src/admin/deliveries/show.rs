@@ -122,31 +122,26 @@ impl Shown {
 pub async fn show(who: &Principal, instance: &Instance, id: &DeliveryId) -> Result<Shown> {
     who.require(Right::See)?;
     let found = find(who, instance, id).await?;
-    let (record, withdrawn) = (Delivery::from(&found), found.withdrawal(instance.now()).is_some());
+    let record = Delivery::from(&found);
     let (summary, text) = (record.summary(), Payload::default().load(&*instance.ports.activities, &found).await?);
     let activity = text.map(|text| match summary.reason {
         Some(Reason::Malformed) => to_raw_value(&*text),
         _ => RawValue::from_string(text.to_string()),
     });
-    let activity = activity.transpose().map_err(|error| Error::machinery("read the stored activity", error))?;
-    let timing = Timing::of(instance, &found).await?;
-    let actions = possible(who, instance, &found).await;
-    let (attempts_in_all, detail) = (count_attempts(&record), record.detail);
-    let (rule, history, attributes) = (detail.rule.map(|rule| rule.id), detail.history, detail.attributes);
     Ok(Shown {
         summary,
-        rule,
-        tags: detail.labels.tags,
-        erased: detail.erased,
-        provider_id: detail.provider_id,
-        last_replay: detail.last_replay,
-        activity,
-        attributes,
-        history,
-        attempts_in_all,
-        timing,
-        actions,
-        withdrawn,
+        activity: activity.transpose().map_err(|error| Error::machinery("read the stored activity", error))?,
+        attempts_in_all: count_attempts(&record),
+        rule: record.detail.rule.map(|rule| rule.id),
+        tags: record.detail.labels.tags,
+        erased: record.detail.erased,
+        provider_id: record.detail.provider_id,
+        last_replay: record.detail.last_replay,
+        attributes: record.detail.attributes,
+        history: record.detail.history,
+        timing: Timing::of(instance, &found).await?,
+        actions: possible(who, instance, &found).await,
+        withdrawn: found.withdrawal(instance.now()).is_some(),
     })
 }
 
@@ -223,11 +218,10 @@ pub async fn sent_request(
         })?,
         None => record.history.iter().rfind(|past| past.aim.request_bytes.is_some()),
     };
-    let Some((at, bytes)) = attempt.and_then(|attempt| Some((attempt.at, attempt.aim.request_bytes?))) else {
-        return Err(Error::NotFound(format!(
-            "no such request of {id} was kept; `tracking: full` keeps each that is made"
-        )));
-    };
+    let not_kept =
+        || Error::NotFound(format!("no such request of {id} was kept; `tracking: full` keeps each that is made"));
+    let (at, bytes) =
+        attempt.and_then(|attempt| Some((attempt.at, attempt.aim.request_bytes?))).ok_or_else(not_kept)?;
     let expired = || Error::NotFound(format!("that request of {id} is no longer stored"));
     let text = store.get(&KeptRequest::key(id, at), bytes).await?.ok_or_else(expired)?;
     let kept: KeptRequest = serde_json::from_str(&text).map_err(|error| Error::machinery("read the request", error))?;

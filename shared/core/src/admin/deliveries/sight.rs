@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// A customer has only what went to one of their endpoints, or is owed to it by now.
-pub(in crate::admin) async fn find(who: &Principal, instance: &Instance, id: &DeliveryId) -> Result<Record> {
+pub async fn find(who: &Principal, instance: &Instance, id: &DeliveryId) -> Result<Record> {
     who.require(Right::SeeEndpoints)?;
     let (documents, now) = (instance.documents(), instance.now());
     let found = instance.ports.deliveries.get(id).await?;
@@ -33,7 +33,7 @@ pub(in crate::admin) async fn find(who: &Principal, instance: &Instance, id: &De
 }
 
 /// An attempt's error without our own workings. `requested` says that it came as far as the adapter.
-pub(in crate::admin) fn for_a_customer(error: &str, requested: bool) -> String {
+pub fn for_a_customer(error: &str, requested: bool) -> String {
     let cause = error.split_once(": add it to DOORSTEP_").map_or(error, |(cause, _)| cause);
     match () {
         _ if !requested => "It was not sent".into(),

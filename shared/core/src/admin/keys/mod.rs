@@ -18,7 +18,7 @@ use super::{
     tenants::names,
 };
 use crate::{
-    Error, Result,
+    Error, Fault, Result,
     domain::{Role, Time, ids, one_line},
     flow::Instance,
     store::{Document, Documents},
@@ -60,7 +60,7 @@ pub struct NewKey {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct StoredKey {
+pub(super) struct StoredKey {
     view: KeyView,
     hash: String,
     seal: String,
@@ -127,18 +127,14 @@ const TENANTS_ONLY: &str = "only tenants' keys are made and revoked here; `doors
 pub async fn create(who: &Principal, instance: &Instance, request: KeyRequest<'_>) -> Result<NewKey> {
     who.require(Right::Administer)?;
     let (KeyRequest { name, read_only, admin, expires_at }, tenant) = (request, who.tenant());
-    if tenant.is_none() && !who.may(Right::Host) {
-        return Err(Error::at("tenant", format!("is required, since {TENANTS_ONLY}")));
-    }
-    if admin && (read_only || tenant.is_some()) {
-        return Err(Error::at("admin", "an admin key is for all tenants, and is not read-only"));
-    }
+    Fault::unless(tenant.is_some() || who.may(Right::Host), "tenant", &format!("is required, since {TENANTS_ONLY}"))?;
+    let limited = read_only || tenant.is_some();
+    Fault::unless(!(admin && limited), "admin", "an admin key is for all tenants, and is not read-only")?;
     if let Some(past) = expires_at.filter(|at| *at <= instance.now()) {
         return Err(Error::at("expires_at", format!("{past} has passed")));
     }
-    if name.is_some_and(|name| name.is_empty() || name != one_line(name, LABEL_BYTES)) {
-        return Err(Error::at("name", format!("must be one line of 1 to {LABEL_BYTES} bytes")));
-    }
+    let is_a_label = name.is_none_or(|name| !name.is_empty() && name == one_line(name, LABEL_BYTES));
+    Fault::unless(is_a_label, "name", &format!("must be one line of 1 to {LABEL_BYTES} bytes"))?;
     if let Some(tenant) = tenant {
         names::enrol(instance.documents(), tenant).await?;
     }
@@ -198,11 +194,7 @@ pub async fn check(instance: &Instance, key: &str, front: Front) -> Result<Optio
     Ok(stored.map(|stored| stored.view.principal(front)))
 }
 
-pub(super) async fn is_live(documents: Documents<'_>, id: &str) -> Result<bool> {
-    Ok(live(documents, id).await?.is_some())
-}
-
-async fn live(documents: Documents<'_>, id: &str) -> Result<Option<StoredKey>> {
+pub(super) async fn live(documents: Documents<'_>, id: &str) -> Result<Option<StoredKey>> {
     let stored: Option<StoredKey> = if is_id(id) { documents.read(id).await? } else { None };
     Ok(stored.filter(|key| key.view.expires_at.is_none_or(|at| documents.now() < at)))
 }
@@ -221,10 +213,8 @@ pub async fn check_session(instance: &Instance, session: &str) -> Result<Option<
     let (Ok(ends), Ok(seal)) = (until.parse().map(Time), hex::decode(seal)) else { return Ok(None) };
     let claim = format!("{id}.{proof}.{until}");
     let sealed = |stored: &StoredKey| hmac::verify(&stored.sealer(), claim.as_bytes(), &seal).is_ok();
-    let Some(stored) = proven(instance, id, proof).await?.filter(|stored| sealed(stored) && instance.now() < ends)
-    else {
-        return Ok(None);
-    };
+    let found = proven(instance, id, proof).await?;
+    let Some(stored) = found.filter(|stored| sealed(stored) && instance.now() < ends) else { return Ok(None) };
     let ended = instance.documents().read::<Ended>(&session_key(session)).await?.is_some();
     Ok((!ended).then(|| stored.view.principal(Front::Console)))
 }

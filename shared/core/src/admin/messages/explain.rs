@@ -13,7 +13,7 @@ use crate::{
         principal::{Principal, Right},
         tenants::names::narrow,
     },
-    domain::{Activity, ChannelKey, EventType, Intake, Message, Rule, Subscription, Tenant, Unmatched, limits, rules},
+    domain::{Activity, ChannelKey, Intake, Message, Rule, Subscription, Tenant, Unmatched, limits, rules},
     flow::{Fresh, Instance, Run, names, routing},
 };
 
@@ -97,19 +97,18 @@ pub async fn explain(who: &Principal, instance: &Instance, plan: Option<&Plan>, 
     }
     let mut targets: Vec<_> = channels.iter().map(|channel| (channel.as_str(), None)).collect();
     targets.extend(routing.targets.iter().map(|(channel, rule)| (*channel, Some(*rule))));
-    targets.extend(
-        taking.iter().filter(|channel| !routing.targets.contains_key(**channel)).map(|channel| (*channel, None)),
-    );
+    let by_subscription = taking.iter().filter(|channel| !routing.targets.contains_key(**channel));
+    targets.extend(by_subscription.map(|channel| (*channel, None)));
     let is_hidden = |rule: &Rule| rule.channels.iter().any(|channel| hidden.contains(channel));
     targets.retain(|(_, rule)| !rule.is_some_and(is_hidden));
     let mut deliveries = Vec::new();
     for (channel, rule) in targets {
         let steps = rule.map_or(&[][..], |rule| &rule.transformations);
         let key = &ChannelKey::new(&tenant, channel);
-        let planned = plan
-            .channel_after(key, instance.documents().read(&key.to_string()).await?)
-            .filter(|_| !hidden.contains(channel));
-        let preview = preview_on(instance, planned.ok_or(key), steps, activity.clone(), id.as_deref()).await;
+        let stored = instance.documents().read(&key.to_string()).await?.map(Entry::Channel);
+        let planned = plan.entry_after(&Name::channel(key), stored).and_then(Entry::try_as_channel);
+        let planned = planned.filter(|_| !hidden.contains(channel)).ok_or(key);
+        let preview = preview_on(instance, planned, steps, activity.clone(), id.as_deref()).await;
         deliveries.push(ExplainedDelivery {
             channel: channel.into(),
             rule: rule.map(|rule| rule.id.clone()),
@@ -117,12 +116,8 @@ pub async fn explain(who: &Principal, instance: &Instance, plan: Option<&Plan>, 
             preview,
         });
     }
-    let settings =
-        run.cached.tenant(&tenant, Fresh::Now).await?.map(|stored| Entry::Tenant(Box::new(Tenant::clone(&stored))));
-    let unmatched = match plan.entry_after(&Name::tenant(&tenant), settings) {
-        Some(Entry::Tenant(settings)) => settings.unmatched,
-        _ => None,
-    };
+    let settings = run.cached.tenant(&tenant, Fresh::Now).await?.map(|stored| Entry::Tenant(Tenant::clone(&stored)));
+    let unmatched = plan.entry_after(&Name::tenant(&tenant), settings).and_then(|it| it.try_as_tenant()?.unmatched);
     let note = (deliveries.is_empty() && hidden.is_empty()).then_some(match () {
         _ if routing.matched() => "a rule with no channels stops it, so it is dropped",
         _ if bare => "it has no `activity` and no rule matches the body, so it becomes a malformed dead letter",
@@ -147,7 +142,7 @@ pub async fn explain(who: &Principal, instance: &Instance, plan: Option<&Plan>, 
 
 async fn fit(instance: &Instance, plan: &Plan, event_type: Option<&str>, activity: &Activity) -> Result<Option<Fit>> {
     let Some(name) = event_type else { return Ok(None) };
-    let stored = instance.documents().read::<EventType>(name).await?.map(|entry| Entry::EventType(Box::new(entry)));
+    let stored = instance.documents().read(name).await?.map(Entry::EventType);
     let Some(Entry::EventType(entry)) = plan.entry_after(&Name::event_type(name), stored) else { return Ok(None) };
     Ok(entry.misfits(activity).map(|errors| Fit { fits: errors.is_empty(), errors }))
 }

@@ -85,14 +85,8 @@ impl KeptMessage {
         format!("#message/{}", self.key())
     }
 
-    async fn prepare(
-        &self,
-        publisher: &Publisher<'_>,
-        activity: Activity,
-        channel: Option<String>,
-    ) -> Result<Prepared> {
-        let message =
-            Message { channels: channel.into_iter().collect(), ..Message::routed(Some(self.id.clone()), activity) };
+    async fn prepare(&self, publisher: &Publisher<'_>, activity: Activity, to: Option<String>) -> Result<Prepared> {
+        let message = Message { channels: Vec::from_iter(to), ..Message::routed(Some(self.id.clone()), activity) };
         let when = When { deliver_at: self.deliver_at, labels: self.labels.clone(), ..When::default() };
         when.start(self.at).map_err(|_| Error::at("deliver_at", "can be at most a year ahead"))?;
         publisher.prepare(&message.to_body(&Attributes::default(), &when), None, &Attributes::default()).await
@@ -111,12 +105,11 @@ pub(in crate::admin) async fn remove_text(instance: &Instance, kept: &KeptMessag
 
 /// Queues it for one channel. A delivery that the channel has of it already stops that.
 pub async fn send_to(who: &Principal, instance: &Instance, kept: &KeptMessage, channel: &str) -> Result<()> {
-    let (publisher, channel) =
-        (Publisher::new(who, instance, Some(&kept.tenant)).await?, find(who, instance, channel).await?.id);
+    let publisher = Publisher::new(who, instance, Some(&kept.tenant)).await?;
+    let channel = find(who, instance, channel).await?.id;
     let erased = || Error::Conflict(format!("the content of {} was erased", kept.id));
-    let prepared = kept
-        .prepare(&publisher, activity(who, instance, kept).await?.ok_or_else(erased)?, Some(channel.clone()))
-        .await?;
+    let activity = activity(who, instance, kept).await?.ok_or_else(erased)?;
+    let prepared = kept.prepare(&publisher, activity, Some(channel.clone())).await?;
     publisher.publish(&[prepared]).await.into_iter().collect::<Result<()>>()?;
     let event = AuditEvent::new("message.resent", &*kept.tenant, &kept.id).saying(format!("to {channel}"));
     event.note(who, instance).await;

@@ -11,7 +11,7 @@ use serde_json::json;
 use utoipa::ToSchema;
 
 use crate::{
-    Error, Result,
+    Error, Fault, Result,
     admin::{
         deliveries::sight,
         principal::{Principal, Right},
@@ -67,8 +67,8 @@ impl<'a> Publisher<'a> {
     /// `tenant` narrows the principal, as an id or a uid.
     pub async fn new(who: &'a Principal, instance: &'a Instance, tenant: Option<&str>) -> Result<Self> {
         who.require(Right::Change)?;
-        let (run, hidden) =
-            (Run::caching_for(instance, instance.settings.cache_for), who.hidden(instance.documents()).await?);
+        let run = Run::caching_for(instance, instance.settings.cache_for);
+        let hidden = who.hidden(instance.documents()).await?;
         let mut publisher = Self { who, instance, run, tenant: who.tenant.clone(), hidden, blind: false.into() };
         if let Some(name) = tenant.filter(|name| !name.is_empty()) {
             ids::check_name_or_uid(name).map_err(|why| Error::at("tenant", why))?;
@@ -156,9 +156,8 @@ fn encode(
         Intake::Message(message) if message.bare => return Err(Error::invalid(NO_ACTIVITY)),
         Intake::Message(mut message) => {
             let id = message.id.get_or_insert_with(|| id.map_or_else(|| instance.mint_message_id(), Into::into));
-            if !(1..=limits::MESSAGE_ID_BYTES).contains(&id.len()) {
-                return Err(Error::invalid(format!("the id must be 1 to {} bytes long", limits::MESSAGE_ID_BYTES)));
-            }
+            let most = limits::MESSAGE_ID_BYTES;
+            Fault::unless((1..=most).contains(&id.len()), "", &format!("the id must be 1 to {most} bytes long"))?;
             message.tenant = Some(tenant.clone()).filter(|tenant| tenant != DEFAULT_TENANT);
             // A trace is not worth refusing a message for.
             let body = Some(message.to_body(&attributes.clone().within(outer), when))

@@ -123,12 +123,18 @@ fn add_retry(trouble: &mut ChannelTrouble, retry: Summary) {
     trouble.retry_error = trouble.retry_error.take().or(retry.last_error);
 }
 
+fn by_channel(dead_letters: Vec<Summary>) -> BTreeMap<ChannelKey, usize> {
+    let mut counts = BTreeMap::new();
+    for dead in dead_letters {
+        let count: &mut usize = counts.entry(ChannelKey::new(dead.tenant, dead.channel)).or_default();
+        *count = COUNTED.min(*count + 1);
+    }
+    counts
+}
+
 /// One list covers all channels, unless it is full. Then one of them may hide the rest, so each is counted by itself.
 async fn count_dead_letters(who: &Principal, instance: &Instance) -> Result<BTreeMap<ChannelKey, usize>> {
-    let mut counts = BTreeMap::new();
-    for dead in recent_dead_letters(who, instance, None).await? {
-        *counts.entry(ChannelKey::new(dead.tenant, dead.channel)).or_default() += 1;
-    }
+    let mut counts = by_channel(recent_dead_letters(who, instance, None).await?);
     if counts.values().sum::<usize>() < COUNTED {
         return Ok(counts);
     }
@@ -137,14 +143,8 @@ async fn count_dead_letters(who: &Principal, instance: &Instance) -> Result<BTre
     if channels.len() > COUNTED {
         // With so many channels, it is cheaper to read on.
         let recent = Filter { since: Some(instance.now() - RECENT), ..Filter::default() };
-        counts.clear();
-        for dead in
-            list(who, instance, View::DeadLetters, &recent, NewestFirst, None).await?.page(usize::MAX).await?.items
-        {
-            let count: &mut usize = counts.entry(ChannelKey::new(dead.tenant, dead.channel)).or_default();
-            *count = COUNTED.min(*count + 1);
-        }
-        return Ok(counts);
+        let mut listing = list(who, instance, View::DeadLetters, &recent, NewestFirst, None).await?;
+        return Ok(by_channel(listing.page(usize::MAX).await?.items));
     }
     counts.extend(channels.iter().map(|channel| (channel.key(), 0)));
     let count = async |key: &ChannelKey| Ok((key.clone(), recent_dead_letters(who, instance, Some(key)).await?.len()));
@@ -159,8 +159,7 @@ pub async fn problems(instance: &Instance) -> Vec<Alert> {
     if !alerts.is_empty() {
         return alerts;
     }
-    let stuck = queues.depth(Queue::Quarantine).await.map(|depth| depth.ready + depth.in_flight);
-    match stuck {
+    match queues.depth(Queue::Quarantine).await.map(|depth| depth.ready + depth.in_flight) {
         Ok(0) => Vec::new(),
         Ok(count) => vec![AlertKind::Quarantined.saying(format!("messages are in quarantine ({count}); {drain}"))],
         Err(error) => vec![AlertKind::StorageFailing.saying(error.to_string())],
@@ -177,9 +176,8 @@ pub async fn overview(who: &Principal, instance: &Instance) -> Result<Overview> 
         queues.push(QueueDepth { queue, depth: instance.ports.queues.depth(queue).await? });
     }
     queues.retain(|row| !row.queue.is_fifo() || row.depth != Depth::default());
-    let (waiting_keys, all_keys_seen) =
-        waiting_keys(&instance.ports, |key| who.scope().admits(&key.tenant) && !hidden.contains(&key.channel), COUNTED)
-            .await?;
+    let shown = |key: &ChannelKey| who.scope().admits(&key.tenant) && !hidden.contains(&key.channel);
+    let (waiting_keys, all_keys_seen) = waiting_keys(&instance.ports, shown, COUNTED).await?;
     let mut gates: Vec<Gate> = instance.documents().read_in(who.scope()).await?;
     gates.retain(|gate| !hidden.contains(&gate.channel.channel));
     let backlogs =
@@ -199,10 +197,8 @@ pub async fn overview(who: &Principal, instance: &Instance) -> Result<Overview> 
         add_retry(troubles.entry(ChannelKey::new(&retry.tenant, &retry.channel)).or_default(), retry);
     }
     let mut channels: Vec<_> = troubles.into_iter().map(|(key, trouble)| ChannelTrouble { key, ..trouble }).collect();
-    let notes = channels
-        .iter_mut()
-        .filter(|trouble| trouble.health.why.is_none())
-        .map(|trouble| note_if_unknown(instance, trouble));
+    let unexplained = channels.iter_mut().filter(|trouble| trouble.health.why.is_none());
+    let notes = unexplained.map(|trouble| note_if_unknown(instance, trouble));
     concurrently(notes.collect()).await.into_iter().collect::<Result<()>>()?;
     let problems = if shared { problems(instance).await } else { Vec::new() };
     Ok(Overview {

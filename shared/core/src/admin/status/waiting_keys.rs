@@ -48,9 +48,8 @@ pub(super) async fn waiting_keys(
     counted: usize,
 ) -> Result<(Vec<WaitingKey>, bool)> {
     let (mut found, mut all) = (Vec::new(), true);
-    for walked in
-        concurrently((0..lines::PARTITIONS).map(|n| lines::walk(ports, n, (PAGES, counted), "")).collect()).await
-    {
+    let walks = (0..lines::PARTITIONS).map(|n| lines::walk(ports, n, (PAGES, counted), ""));
+    for walked in concurrently(walks.collect()).await {
         let (lines, whole) = walked?;
         found.extend(lines.into_iter().filter(|line| shown(&line.first.channel)));
         all &= whole;

@@ -35,7 +35,7 @@ impl Document for KeyOf {
     const KIND: &str = "key";
 }
 
-pub(in crate::admin) fn no_tenant(name: &str) -> String {
+pub fn no_tenant(name: &str) -> String {
     format!("there is no tenant `{}`", one_line(name, 80))
 }
 
@@ -48,14 +48,12 @@ pub async fn narrow(who: &Principal, instance: &Instance, name: Option<&str>) ->
     let id = id_of(instance.documents(), name).await?;
     let mut narrowed = who.at(id.as_deref().unwrap_or(name));
     narrowed.tenant_exists = id.is_some();
-    match who.scope().admits(narrowed.own_tenant()) && ids::check_name(narrowed.own_tenant()).is_ok() {
-        true => Ok(narrowed),
-        false => Err(Error::NotFound(no_tenant(name))),
-    }
+    let is_within_reach = who.scope().admits(narrowed.own_tenant()) && ids::check_name(narrowed.own_tenant()).is_ok();
+    is_within_reach.then_some(narrowed).ok_or_else(|| Error::NotFound(no_tenant(name)))
 }
 
 /// The principal for the tenant of a channel or a rule as a user wrote it, which gets that tenant's id.
-pub(in crate::admin) async fn owning(who: &Principal, instance: &Instance, written: &mut Value) -> Result<Principal> {
+pub async fn owning(who: &Principal, instance: &Instance, written: &mut Value) -> Result<Principal> {
     let named = loose::text(&written["tenant"]).filter(|name| !name.is_empty());
     Fault::unless(written.is_object(), "", "expected a mapping")?;
     Fault::unless(named.is_some() || written["tenant"].is_null(), "tenant", "must be a tenant's id or uid")?;
@@ -79,7 +77,7 @@ async fn id_of(documents: Documents<'_>, name: &str) -> Result<Option<String>> {
 
 /// For reading and erasing, where a mistyped name would look like an empty tenant. A name that only messages have used
 /// passes, since their dead letters must be within reach.
-pub(in crate::admin) async fn require(who: &Principal, instance: &Instance) -> Result<()> {
+pub async fn require(who: &Principal, instance: &Instance) -> Result<()> {
     if who.tenant_exists {
         return Ok(());
     }
@@ -92,14 +90,14 @@ pub(in crate::admin) async fn require(who: &Principal, instance: &Instance) -> R
     }
 }
 
-pub(in crate::admin) async fn unknown(documents: Documents<'_>, name: &str) -> Result<Error> {
+pub async fn unknown(documents: Documents<'_>, name: &str) -> Result<Error> {
     let all: Vec<Tenant> = documents.page("", None, COMPARED).await?;
     let names = all.iter().flat_map(|tenant| [Some(&*tenant.id), tenant.uid.as_deref()]).flatten();
     let hint = nearest(name, names).map(|nearest| format!("; the nearest is `{nearest}`")).unwrap_or_default();
     Ok(Error::NotFound(no_tenant(name) + &hint))
 }
 
-pub(in crate::admin) async fn stored(documents: Documents<'_>, id: &str) -> Result<Option<Tenant>> {
+pub async fn stored(documents: Documents<'_>, id: &str) -> Result<Option<Tenant>> {
     match documents.read(&Tenant::key(id)).await? {
         None if enrol_all(documents).await? => documents.read(&Tenant::key(id)).await,
         found => Ok(found),
@@ -107,7 +105,7 @@ pub(in crate::admin) async fn stored(documents: Documents<'_>, id: &str) -> Resu
 }
 
 /// Before a tenant's channel, rule or key is stored.
-pub(in crate::admin) async fn enrol(documents: Documents<'_>, id: &str) -> Result<()> {
+pub async fn enrol(documents: Documents<'_>, id: &str) -> Result<()> {
     if stored(documents, id).await?.is_some() {
         return Ok(());
     }
@@ -121,7 +119,7 @@ async fn store_bare(documents: Documents<'_>, id: &str) -> Result<()> {
 }
 
 /// Done once for a store, and repeated if it was cut short. False if it was done already.
-pub(in crate::admin) async fn enrol_all(documents: Documents<'_>) -> Result<bool> {
+pub async fn enrol_all(documents: Documents<'_>) -> Result<bool> {
     if documents.exists::<Enrolled>(ENROLLED).await? {
         return Ok(false);
     }

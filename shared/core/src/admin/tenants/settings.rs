@@ -10,7 +10,7 @@ use super::names::{self, narrow};
 use crate::{
     Error, Fault, Result,
     admin::{
-        audit::{AuditEvent, changed_keys},
+        audit::note_stored,
         owners::{self, Name, Owner},
         principal::{Principal, Right},
     },
@@ -90,7 +90,7 @@ async fn lookup(who: &Principal, instance: &Instance, name: &str) -> Result<Opti
     }
 }
 
-pub(in crate::admin) async fn find(who: &Principal, instance: &Instance, name: &str) -> Result<Tenant> {
+pub async fn find(who: &Principal, instance: &Instance, name: &str) -> Result<Tenant> {
     match lookup(who, instance, name).await? {
         Some(tenant) => Ok(tenant),
         None if who.confined_to().is_none() => Err(names::unknown(instance.documents(), name).await?),
@@ -103,11 +103,8 @@ pub async fn create(who: &Principal, instance: &Instance, wanted: Tenant) -> Res
     who.require(Right::ChangeShared)?;
     who.scope().require(&wanted.id)?;
     let wanted = Tenant { unmatched: wanted.unmatched.or(Some(Unmatched::Drop)), ..wanted };
-    let create = |old: Tenant| match old.is_bare() {
-        true => Ok(wanted.clone()),
-        false => Err(Error::Conflict(format!("there is a tenant `{}` already", wanted.id))),
-    };
-    change(who, instance, &wanted.id, create).await
+    let taken = || Error::Conflict(format!("there is a tenant `{}` already", wanted.id));
+    change(who, instance, &wanted.id, |old| old.is_bare().then(|| wanted.clone()).ok_or_else(taken)).await
 }
 
 /// The tenant that has the uid of `wanted`, or else `wanted` as a new one. The flag says that it was made.
@@ -159,9 +156,8 @@ async fn change(
 ) -> Result<TenantView> {
     let documents = instance.documents();
     let old = names::stored(documents, id).await?.unwrap_or_else(|| Tenant::of(id));
-    let named = want(old.as_written())?.events_channel.filter(|new| old.events_channel.as_ref() != Some(new));
     let mut events_channel = None;
-    if let Some(name) = named {
+    if let Some(name) = want(old.as_written())?.events_channel.filter(|new| old.events_channel.as_ref() != Some(new)) {
         let unknown = || Error::at("events_channel", ChannelKey::new(id, &name).unknown());
         events_channel = Some(Namespace::ChannelsOf(id).resolve(documents, &name).await?.ok_or_else(unknown)?);
     }
@@ -170,7 +166,7 @@ async fn change(
     Ok(view(save(who, instance, id, old.is_bare().then_some(&Owner::Api), resolved).await?, &BTreeSet::new()))
 }
 
-pub(in crate::admin) async fn save(
+pub async fn save(
     who: &Principal,
     instance: &Instance,
     id: &str,
@@ -183,8 +179,8 @@ pub(in crate::admin) async fn save(
         Fault::unless(wanted.id == id, "id", "a tenant's id cannot change").map(|()| wanted).map_err(Error::from)
     };
     let stored = names::stored(documents, id).await?;
-    let uid =
-        checked(stored.as_ref())?.uid.filter(|uid| stored.as_ref().is_none_or(|old| old.uid.as_ref() != Some(uid)));
+    let old_uid = stored.as_ref().and_then(|old| old.uid.as_ref());
+    let uid = checked(stored.as_ref())?.uid.filter(|uid| Some(uid) != old_uid);
     if let Some(uid) = &uid {
         Namespace::Tenants.claim(documents, id, uid).await?;
     }
@@ -202,13 +198,7 @@ pub(in crate::admin) async fn save(
         Ok((before.as_ref().map(Tenant::as_written).as_ref() != Some(&wanted)).then_some(Tenant { stamps, ..wanted }))
     };
     let Some(saved) = documents.update(&key, change).await? else { return Ok(before.unwrap_or_default()) };
-    let event = match &before {
-        Some(old) => {
-            AuditEvent::new("tenant.changed", id, id).saying(changed_keys(&old.as_written(), &saved.as_written()))
-        }
-        None => AuditEvent::new("tenant.created", id, id),
-    };
-    event.note(who, instance).await;
+    note_stored(who, instance, Name::tenant(id), before.as_ref().map(Tenant::as_written), saved.as_written()).await;
     release(documents, id, before.and_then(|old| old.uid)).await.map(|()| saved)
 }
 
@@ -220,7 +210,7 @@ async fn release(documents: Documents<'_>, id: &str, uid: Option<String>) -> Res
 }
 
 /// Removes the settings. The tenant stays, unless it is `deleted`.
-pub(in crate::admin) async fn forget(documents: Documents<'_>, id: &str, deleted: bool) -> Result<()> {
+pub async fn forget(documents: Documents<'_>, id: &str, deleted: bool) -> Result<()> {
     let key = Tenant::key(id);
     let uid = documents.read::<Tenant>(&key).await?.and_then(|old| old.uid);
     match deleted {
