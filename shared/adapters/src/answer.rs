@@ -62,14 +62,6 @@ impl Reply {
         Answer { outcome, status: Some(self.status), excerpt }
     }
 
-    /// As [`answer`](Self::answer), for a provider whose success only repeats the message and its recipient.
-    pub fn provider_answer(&self, outcome: Outcome, secrets: &Secrets) -> Answer {
-        match outcome {
-            Outcome::Accepted { .. } => Answer { outcome, status: Some(self.status), excerpt: None },
-            _ => self.answer(outcome, secrets),
-        }
-    }
-
     fn redirect(&self, target: &EndpointUrl, secrets: &Secrets) -> Option<String> {
         let location = self.headers.get(LOCATION).filter(|_| (300..400).contains(&self.status))?;
         let url = target.url().join(&String::from_utf8_lossy(location.as_bytes())).ok()?;

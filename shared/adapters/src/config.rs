@@ -113,11 +113,10 @@ pub fn masked(map: &Map<String, Value>, shown: impl Fn(&str, &Value) -> Option<V
     map.iter().map(|(key, value)| (key.clone(), show(key, value).unwrap_or_else(|| MASK.into()))).collect()
 }
 
-fn shown_url(value: &Value) -> Option<Value> {
-    Some(EndpointUrl::parse(value.as_str()?).ok()?.masked().into())
-}
-
 /// What may be shown of a config whose `open` keys hold no credential.
 pub fn shown(open: &[&str], key: &str, value: &Value) -> Option<Value> {
-    if key == "url" || key.ends_with("_url") { shown_url(value) } else { open.contains(&key).then(|| value.clone()) }
+    if key == "url" || key.ends_with("_url") {
+        return Some(EndpointUrl::parse(value.as_str()?).ok()?.masked().into());
+    }
+    open.contains(&key).then(|| value.clone())
 }

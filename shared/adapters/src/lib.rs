@@ -135,10 +135,8 @@ impl Adapters {
         }
         self.by_type.get(channel.kind.as_str()).map(Box::as_ref).ok_or_else(|| {
             let known = self.by_type.keys().copied().collect::<Vec<_>>().join(", ");
-            Fault::new(
-                "type",
-                format!("`{}` is not a type of channel: use one of {known}", one_line(&channel.kind, 60)),
-            )
+            let kind = one_line(&channel.kind, 60);
+            Fault::new("type", format!("`{kind}` is not a type of channel: use one of {known}"))
         })
     }
 }

@@ -143,6 +143,10 @@ impl<P: Provider> Adapter for Through<P> {
         let secrets = &secrets::<P>(keys, &address);
         let heard = Heard { reply, json: json::parse(&reply.body).unwrap_or_default(), request, secrets };
         let outcome = provider.outcome(&heard).unwrap_or_else(|| reply.outcome(request, target, secrets));
-        Ok(reply.provider_answer(outcome, secrets))
+        Ok(match outcome {
+            // A success only repeats the message and its recipient.
+            Outcome::Accepted { .. } => Answer { outcome, status: Some(reply.status), excerpt: None },
+            _ => reply.answer(outcome, secrets),
+        })
     }
 }

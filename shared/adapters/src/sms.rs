@@ -40,18 +40,15 @@ impl Provider for Sms {
             _ => return Err(Fault::new("", "needs either from or messaging_service_sid")),
         };
         let target = keys.api_url(BASE_URL, &format!("2010-04-01/Accounts/{account}/Messages.json"))?;
-        Ok((
-            Self { sender, to: Recipient::phone(keys)? },
-            Address { target, authorization: Some(basic_auth(login.as_bytes())) },
-        ))
+        let authorization = Some(basic_auth(login.as_bytes()));
+        Ok((Self { sender, to: Recipient::phone(keys)? }, Address { target, authorization }))
     }
 
     fn body(&self, activity: &Activity) -> Result<String, String> {
-        let (to, text) =
-            (self.to.of(activity)?, content::at_most(content::text(activity, "Twilio")?, CHARACTERS, "Twilio")?);
-        Ok(Serializer::new(String::new())
-            .extend_pairs([("To", &to), (self.sender.0, &self.sender.1), ("Body", &text)])
-            .finish())
+        let to = self.to.of(activity)?;
+        let text = content::at_most(content::text(activity, "Twilio")?, CHARACTERS, "Twilio")?;
+        let form = [("To", &to), (self.sender.0, &self.sender.1), ("Body", &text)];
+        Ok(Serializer::new(String::new()).extend_pairs(form).finish())
     }
 
     fn outcome(&self, heard: &Heard) -> Option<Outcome> {

@@ -31,10 +31,8 @@ impl Provider for Telegram {
         Fault::unless(sound, "token", "must be as BotFather gives it: digits, a colon and letters")?;
         let target = keys.api_url(BASE_URL, &format!("bot{}/sendMessage", token.trim_start_matches("bot")))?;
         let parse_mode = keys.one_of("parse_mode", &["HTML", "MarkdownV2"].map(|mode| (mode, mode)))?;
-        Ok((
-            Self { chat: Recipient::read(keys, "chat_id", CHAT, chat)?, parse_mode },
-            Address { target, authorization: None },
-        ))
+        let chat = Recipient::read(keys, "chat_id", CHAT, chat)?;
+        Ok((Self { chat, parse_mode }, Address { target, authorization: None }))
     }
 
     fn body(&self, activity: &Activity) -> Result<String, String> {

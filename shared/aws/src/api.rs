@@ -14,20 +14,13 @@ use crate::connection::{ATTEMPT_TIMEOUT, connector};
 
 const TRIES: u32 = 3;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{why}")]
 pub struct CallError {
     /// The service has said no, and would again.
     pub refused: bool,
     pub why: String,
 }
-
-impl std::fmt::Display for CallError {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.why)
-    }
-}
-
-impl std::error::Error for CallError {}
 
 /// It loads and connects nothing until its first call.
 pub struct Api {

@@ -19,14 +19,6 @@ use crate::{
     sealed::Sealed,
 };
 
-#[derive(Debug, Clone)]
-pub struct Deployment {
-    pub tables: Tables,
-    /// In the order of `Queue::ALL`.
-    pub queue_urls: [String; 4],
-    pub topic_arn: String,
-}
-
 /// The configuration table and the adapters, with the KMS key and the secrets that `variables` give them.
 pub fn with_secrets(
     store: Arc<Store>,
@@ -39,53 +31,44 @@ pub fn with_secrets(
     Ok((Arc::new(config), Arc::new(NamedSecrets::new(adapters, api, variable(variables, "DOORSTEP_SECRETS_PREFIX")))))
 }
 
+pub struct Deployment;
+
 impl Deployment {
-    /// From the variables that the template gives each function.
-    pub fn from_variables(variables: Variables) -> Result<Self> {
-        let need = |name: &str| variable(variables, name).ok_or_else(|| Error::invalid(format!("{name} is not set")));
-        Ok(Self {
-            tables: Tables {
-                deliveries: need("DOORSTEP_DELIVERIES_TABLE")?,
-                activities: need("DOORSTEP_ACTIVITIES_TABLE")?,
-                config: need("DOORSTEP_CONFIG_TABLE")?,
-            },
-            queue_urls: [
-                need("DOORSTEP_INTAKE_QUEUE_URL")?,
-                need("DOORSTEP_RETRY_QUEUE_URL")?,
-                need("DOORSTEP_DEAD_LETTER_QUEUE_URL")?,
-                need("DOORSTEP_QUARANTINE_QUEUE_URL")?,
-            ],
-            topic_arn: need("DOORSTEP_STATUS_TOPIC_ARN")?,
-        })
-    }
-
-    pub fn ports(self, sdk: &SdkConfig, variables: Variables, metrics: Arc<dyn Metrics>) -> Result<Ports> {
-        let store = Arc::new(Store::configured(sdk.into(), self.tables));
-        let shared = sdk.clone();
-        let for_adapters = Arc::new(move || Box::pin(std::future::ready(shared.clone())) as _);
-        let (config, destinations) = with_secrets(store.clone(), variables, DefaultTargets::Public, for_adapters)?;
-        let ordered = ["DOORSTEP_ORDERED_QUEUE_URL", "DOORSTEP_ORDERED_DEAD_LETTER_QUEUE_URL"];
-        let ordered = ordered.map(|name| variable(variables, name).unwrap_or_default());
-        Ok(Ports {
-            deliveries: store.clone(),
-            activities: store,
-            config,
-            queues: Arc::new(SqsQueues::new(sdk, self.queue_urls).with_ordered(ordered)),
-            topic: Arc::new(SnsTopic::new(sdk, self.topic_arn)),
-            destinations,
-            clock: Arc::new(SystemClock),
-            metrics,
-        })
-    }
-
-    /// An engine on the stack that `variables` describe.
+    /// An engine on the stack that `variables` describe, as the template gives them to each function.
     pub fn engine(
         sdk: &SdkConfig,
         variables: Variables,
         middleware: Registry,
         metrics: Arc<dyn Metrics>,
     ) -> Result<Instance> {
-        let ports = Self::from_variables(variables)?.ports(sdk, variables, metrics)?;
+        let need = |name: &str| variable(variables, name).ok_or_else(|| Error::invalid(format!("{name} is not set")));
+        let tables = Tables {
+            deliveries: need("DOORSTEP_DELIVERIES_TABLE")?,
+            activities: need("DOORSTEP_ACTIVITIES_TABLE")?,
+            config: need("DOORSTEP_CONFIG_TABLE")?,
+        };
+        let queue_urls = vec![
+            need("DOORSTEP_INTAKE_QUEUE_URL")?,
+            need("DOORSTEP_RETRY_QUEUE_URL")?,
+            need("DOORSTEP_DEAD_LETTER_QUEUE_URL")?,
+            need("DOORSTEP_QUARANTINE_QUEUE_URL")?,
+            variable(variables, "DOORSTEP_ORDERED_QUEUE_URL").unwrap_or_default(),
+            variable(variables, "DOORSTEP_ORDERED_DEAD_LETTER_QUEUE_URL").unwrap_or_default(),
+        ];
+        let topic = Arc::new(SnsTopic::new(sdk, need("DOORSTEP_STATUS_TOPIC_ARN")?));
+        let (store, shared) = (Arc::new(Store::configured(sdk.into(), tables)), sdk.clone());
+        let for_adapters = Arc::new(move || Box::pin(std::future::ready(shared.clone())) as _);
+        let (config, destinations) = with_secrets(store.clone(), variables, DefaultTargets::Public, for_adapters)?;
+        let ports = Ports {
+            deliveries: store.clone(),
+            activities: store,
+            config,
+            queues: Arc::new(SqsQueues::new(sdk, queue_urls)),
+            topic,
+            destinations,
+            clock: Arc::new(SystemClock),
+            metrics,
+        };
         Ok(Instance::new(ports, Settings::default().with(variables)?, middleware))
     }
 }

@@ -155,10 +155,8 @@ impl Destinations for NamedSecrets {
             return self.adapters.send(request, about).await;
         }
         let (began, late) = (Instant::now(), CallError { refused: false, why: "a secret in time".into() });
-        match timeout(request.timeout / 2, Box::pin(self.with_values(request.channel.clone())))
-            .await
-            .unwrap_or(Err(late))
-        {
+        let resolved = timeout(request.timeout / 2, Box::pin(self.with_values(request.channel.clone()))).await;
+        match resolved.unwrap_or(Err(late)) {
             Ok(channel) => {
                 let timeout = request.timeout.saturating_sub(began.elapsed());
                 self.adapters.send(Request { channel: &channel, timeout, ..request }, about).await

@@ -68,18 +68,18 @@ impl Sealed {
     }
 
     async fn find_or_make(&self, kms_key: &str) -> Result<WrappedKey> {
-        let mut stored = self.inner.get(DATA_KEY, kms_key).await?;
-        if stored.is_none() {
-            let made = self.kms("GenerateDataKeyWithoutPlaintext", kms_key, json!({"KeySpec": "AES_256"})).await?;
-            let json = json!({"kms_key": kms_key, "data_key": made["CiphertextBlob"]}).to_string();
-            let entry = Entry { key: kms_key.into(), json, token: Token("first".into()), expires_at: None };
-            stored = match self.inner.put(DATA_KEY, &entry, None).await? {
-                Put::Found(Some(another)) => Some(another),
-                _ => Some(entry),
-            };
+        let read =
+            |json: &str| serde_json::from_str(json).map_err(|error| Error::machinery("read the data key", error));
+        if let Some(stored) = self.inner.get(DATA_KEY, kms_key).await? {
+            return read(&stored.json);
         }
-        let json = stored.map(|entry| entry.json).unwrap_or_default();
-        serde_json::from_str(&json).map_err(|error| Error::machinery("read the data key", error))
+        let made = self.kms("GenerateDataKeyWithoutPlaintext", kms_key, json!({"KeySpec": "AES_256"})).await?;
+        let json = json!({"kms_key": kms_key, "data_key": made["CiphertextBlob"]}).to_string();
+        let entry = Entry { key: kms_key.into(), json, token: Token("first".into()), expires_at: None };
+        match self.inner.put(DATA_KEY, &entry, None).await? {
+            Put::Found(Some(another)) => read(&another.json),
+            _ => read(&entry.json),
+        }
     }
 
     async fn cipher(&self, wrapped: &WrappedKey) -> Result<LessSafeKey> {
@@ -132,10 +132,8 @@ impl ConfigStore for Sealed {
     }
 
     async fn between(&self, kind: &str, bounds: (&str, &str), descending: bool, limit: usize) -> Result<Vec<Entry>> {
-        try_join_all(
-            self.inner.between(kind, bounds, descending, limit).await?.into_iter().map(|entry| self.open(entry)),
-        )
-        .await
+        let entries = self.inner.between(kind, bounds, descending, limit).await?;
+        try_join_all(entries.into_iter().map(|entry| self.open(entry))).await
     }
 
     async fn put(&self, kind: &str, entry: &Entry, over: Option<&Token>) -> Result<Put<Entry>> {

@@ -36,15 +36,9 @@ pub struct SqsQueues {
 }
 
 impl SqsQueues {
-    /// `urls` are in the order of `Queue::ALL`.
-    pub fn new(sdk: &SdkConfig, urls: [String; 4]) -> Self {
-        Self { sdk: sdk.clone(), client: OnceLock::new(), urls: urls.into() }
-    }
-
-    /// `urls` are in the order of `Queue::FIFO`.
-    pub fn with_ordered(mut self, urls: [String; 2]) -> Self {
-        self.urls.splice(Queue::ALL.len().., urls);
-        self
+    /// `urls` are in the order of `Queue::every`.
+    pub fn new(sdk: &SdkConfig, urls: Vec<String>) -> Self {
+        Self { sdk: sdk.clone(), client: OnceLock::new(), urls }
     }
 
     fn has(&self, queue: Queue) -> bool {
@@ -166,12 +160,8 @@ impl Queues for SqsQueues {
 
     async fn reveal(&self, queue: Queue, handle: &str) -> Result<()> {
         let request = self.client().change_message_visibility().queue_url(self.url(queue)).receipt_handle(handle);
-        request
-            .visibility_timeout(0)
-            .send()
-            .await
-            .map(drop)
-            .map_err(|error| failed("return a message to", queue, error))
+        let answer = request.visibility_timeout(0).send().await;
+        answer.map(drop).map_err(|error| failed("return a message to", queue, error))
     }
 
     async fn depth(&self, queue: Queue) -> Result<Depth> {

@@ -15,14 +15,9 @@ const WRITES_AT_ONCE: usize = 32;
 type Work = Box<dyn FnOnce(&Transaction, Time) -> rusqlite::Result<()> + Send>;
 type Committed = Result<(), Arc<rusqlite::Error>>;
 
-struct Write {
-    work: Work,
-    caller: oneshot::Sender<Committed>,
-}
-
 enum Job {
     Alone(Box<dyn FnOnce(&mut Connection) + Send>),
-    Shared(Write),
+    Shared(Work, oneshot::Sender<Committed>),
 }
 
 pub(crate) struct Commits(mpsc::Sender<Job>);
@@ -35,7 +30,7 @@ impl Commits {
                 let (mut writes, mut others) = (Vec::new(), Vec::new());
                 for job in [first].into_iter().chain(jobs.try_iter()).take(WRITES_AT_ONCE) {
                     match job {
-                        Job::Shared(write) => writes.push(write),
+                        Job::Shared(work, caller) => writes.push((work, caller)),
                         Job::Alone(other) => others.push(other),
                     }
                 }
@@ -59,14 +54,14 @@ impl Commits {
     ) -> Result<R, Arc<rusqlite::Error>> {
         let ((caller, committed), (answer, answered)) = (oneshot::channel(), oneshot::channel());
         let work = Box::new(|write: &Transaction, now| job(write, now).map(|done| drop(answer.send(done))));
-        self.0.send(Job::Shared(Write { work, caller })).ok();
+        self.0.send(Job::Shared(work, caller)).ok();
         committed.await.expect("the database thread has crashed")?;
         Ok(answered.await.expect("a write that was committed has answered"))
     }
 }
 
-fn commit(connection: &mut Connection, writes: Vec<Write>) {
-    let (works, callers): (Vec<_>, Vec<_>) = writes.into_iter().map(|write| (write.work, write.caller)).unzip();
+fn commit(connection: &mut Connection, writes: Vec<(Work, oneshot::Sender<Committed>)>) {
+    let (works, callers): (Vec<_>, Vec<_>) = writes.into_iter().unzip();
     if works.is_empty() {
         return;
     }

@@ -39,12 +39,8 @@ impl Directory {
         create_private(&self.0)
             .map_err(|error| Error::machinery(format!("create the data directory {}", self.0.display()), error))?;
         let size = |name| fs::metadata(self.file(name)).map(|file| file.len()).ok();
-        let emptied = || {
-            FILES
-                .into_iter()
-                .find(|name| size(name) == Some(0))
-                .filter(|_| FILES.map(size).iter().max() > Some(&Some(0)))
-        };
+        let has_data = |name| size(name) > Some(0);
+        let emptied = || FILES.into_iter().find(|name| size(name) == Some(0) && FILES.into_iter().any(has_data));
         // Another process may be creating the file at this moment.
         for _ in 0..20 {
             if emptied().is_none() {

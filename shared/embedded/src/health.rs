@@ -130,13 +130,9 @@ fn stall(connection: &Connection, queue: Queue) -> rusqlite::Result<Option<Strin
     let (oldest, in_flight, returning): (Option<i64>, u64, u64) =
         connection.query_row(sql, params![queue.name(), now.0, MANY_RECEIVES], |row| row.try_into())?;
     let waited = oldest.map_or(Duration::ZERO, |at| now.since(doorstep_core::domain::time::Time(at)));
-    Ok(match () {
-        _ if returning > 0 => {
-            Some(format!("messages keep coming back ({returning}); the `message.returned` log lines say why"))
-        }
-        _ if in_flight == 0 && waited > UNTAKEN_FOR => {
-            Some(format!("nothing has taken its messages for {} s; is `doorstep dev` running?", waited.as_secs()))
-        }
-        _ => None,
-    })
+    if returning > 0 {
+        return Ok(Some(format!("messages keep coming back ({returning}); the `message.returned` log lines say why")));
+    }
+    let untaken = format!("nothing has taken its messages for {} s; is `doorstep dev` running?", waited.as_secs());
+    Ok((in_flight == 0 && waited > UNTAKEN_FOR).then_some(untaken))
 }

@@ -46,10 +46,7 @@ use doorstep_core::{
     worker,
 };
 use futures_util::future::BoxFuture;
-use tokio::{
-    sync::{Notify, watch},
-    time::sleep,
-};
+use tokio::{sync::watch, time::sleep};
 
 pub use self::{
     backup::backup,
@@ -196,10 +193,8 @@ impl Runtime {
         while let Some(presence) = presence
             && presence.bell.recv(&mut [0]).await.is_ok()
         {
-            [Queue::Intake, Queue::Ordered]
-                .map(|queue| self.queues.sent(queue))
-                .into_iter()
-                .for_each(Notify::notify_waiters);
+            self.queues.sent(Queue::Intake).notify_waiters();
+            self.queues.sent(Queue::Ordered).notify_waiters();
         }
         std::future::pending().await
     }

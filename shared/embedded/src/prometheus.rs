@@ -75,17 +75,11 @@ impl Totals {
         let (mut text, mut by_reason) = (String::new(), Vec::new());
         for metric in Count::all() {
             let (name, value) = (metric.name(), self.counts.get(&metric).copied().unwrap_or_default() as f64);
+            let help = format!("The count of {name}.");
             match metric {
                 Count::DeadLettered => {}
                 Count::DeadLetteredFor(reason) => by_reason.push((format!(r#"{{reason="{reason}"}}"#), value)),
-                _ => {
-                    text += &family(
-                        &format!("{name}.total"),
-                        "counter",
-                        &format!("The count of {name}."),
-                        [(String::new(), value)],
-                    )
-                }
+                _ => text += &family(&format!("{name}.total"), "counter", &help, [(String::new(), value)]),
             }
         }
         text + &family("deliveries.dead_lettered.total", "counter", "Dead letters, as they are filed.", by_reason)
@@ -118,11 +112,7 @@ async fn gauges(engine: &Instance) -> String {
         let (word, found): (&str, _) = (kind.into(), problems.iter().any(|problem| problem.kind == *kind));
         (format!(r#"{{kind="{word}"}}"#), f64::from(u8::from(found)))
     };
+    let kinds = AlertKind::VARIANTS.iter().map(has);
     family("queue.messages", "gauge", "Messages on each queue.", depths)
-        + &family(
-            "problem",
-            "gauge",
-            "1 while /health reports a problem of this kind.",
-            AlertKind::VARIANTS.iter().map(has),
-        )
+        + &family("problem", "gauge", "1 while /health reports a problem of this kind.", kinds)
 }

@@ -102,23 +102,19 @@ fn connect(path: &Path) -> Result<(Journal, Connection), Box<dyn std::error::Err
     connection.busy_timeout(Duration::from_secs(30))?;
     // Or else SQLite plans a statement anew for each value bound to it, in case that value suits a partial index.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
-    match connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? {
-        found @ (0 | FORMAT) => {
-            // Changing the journal mode does not wait for a lock, and another process may be creating the file too.
-            // A file that was restored from a dump has the format but not the mode.
-            let switched = (0..100).map(|n| {
-                std::thread::sleep(Duration::from_millis(n));
-                connection.pragma_update(None, "journal_mode", "WAL")
-            });
-            switched.into_iter().find(Result::is_ok).ok_or("the file stays locked, or cannot be written")??;
-            if found == 0 {
-                connection
-                    .execute_batch(&format!("BEGIN IMMEDIATE; {SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT;"))?;
-            }
-        }
-        other => {
-            return Err(format!("it has format {other} and this build reads format {FORMAT}: upgrade Doorstep").into());
-        }
+    let found: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    if found > FORMAT {
+        return Err(format!("it has format {found} and this build reads format {FORMAT}: upgrade Doorstep").into());
+    }
+    // Changing the journal mode does not wait for a lock, and another process may be creating the file too.
+    // A file that was restored from a dump has the format but not the mode.
+    let mut switched = (0..100).map(|n| {
+        std::thread::sleep(Duration::from_millis(n));
+        connection.pragma_update(None, "journal_mode", "WAL")
+    });
+    switched.find_map(Result::ok).ok_or("the file stays locked, or cannot be written")?;
+    if found == 0 {
+        connection.execute_batch(&format!("BEGIN IMMEDIATE; {SCHEMA} PRAGMA user_version = {FORMAT}; COMMIT;"))?;
     }
     // A release that does not know these columns can still use the file.
     for column in ["attributes", "holder"] {
@@ -204,13 +200,8 @@ fn hide_ready(
             update.execute(params![next.name(), 0, now.0, None::<&str>, message.handle])?;
         } else {
             update.execute(params![queue.name(), receives + 1, until.0, holder, message.handle])?;
-            if queue.is_fifo() {
-                sequenced.push(Sequenced {
-                    group: group.into(),
-                    sequence: message.handle.clone(),
-                    redelivered: receives > 0,
-                });
-            }
+            let (sequence, redelivered) = (message.handle.clone(), receives > 0);
+            sequenced.extend(queue.is_fifo().then(|| Sequenced { group: group.into(), sequence, redelivered }));
             messages.push(message);
         }
     }

@@ -14,6 +14,11 @@ pub const PROBLEM_JSON: &str = "application/problem+json";
 
 pub type Result<T, E = Problem> = std::result::Result<T, E>;
 
+/// For where it is no refusal that a thing is not there.
+pub fn found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+    if let Err(Error::NotFound(_)) = result { Ok(None) } else { result.map(Some) }
+}
+
 #[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct Problem {
     /// Always `about:blank`: the status says what kind of problem it is.

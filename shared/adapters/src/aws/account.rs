@@ -8,15 +8,11 @@ use aws_sigv4::{
     http_request::{SignableBody, SignableRequest, SigningSettings, sign},
     sign::v4::SigningParams,
 };
-use doorstep_core::domain::error::with_causes;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use tokio::sync::{Mutex, OnceCell};
 use tower::BoxError;
 
-use crate::{
-    AwsConfig,
-    http::{Call, NoAnswer},
-};
+use crate::AwsConfig;
 
 const RENEW_EARLY: Duration = Duration::from_secs(300);
 
@@ -33,15 +29,6 @@ impl Account {
 
     pub async fn config(&self) -> &SdkConfig {
         self.config.get_or_init(|| (self.load)()).await
-    }
-
-    pub(crate) async fn sign(&self, call: &mut Call<'_>, service: &str, region: &str) -> Result<(), NoAnswer> {
-        let signed =
-            self.signature(("POST", call.target.url().as_str()), &call.headers, &call.body, service, region).await;
-        let unsigned =
-            |error: BoxError| NoAnswer::Transport(format!("could not sign for AWS: {}", with_causes(&*error)));
-        call.headers.extend(signed.map_err(unsigned)?);
-        Ok(())
     }
 
     /// The headers that sign a request with that method and URL.

@@ -34,21 +34,31 @@ impl List {
         let ["arn", partition, service, region, account, resource] = text.split(':').collect::<Vec<_>>()[..] else {
             return None;
         };
-        let made_of = |part: &str, extra: &[u8]| {
-            !part.is_empty() && part.bytes().all(|b| b.is_ascii_alphanumeric() || extra.contains(&b))
-        };
         let name = resource.strip_prefix(self.prefix).filter(|name| made_of(name, b"-_.*/@+"))?;
-        let account_ok = account.len() == 12 && account.bytes().all(|b| b.is_ascii_digit());
-        (service == self.service && account_ok && made_of(partition, b"-") && made_of(region, b"-")).then(|| Arn {
-            text: text.into(),
-            region: region.into(),
-            name: name.into(),
-        })
+        let sound = service == self.service && is_account(account) && made_of(partition, b"-") && made_of(region, b"-");
+        sound.then(|| Arn { text: text.into(), region: region.into(), name: name.into() })
     }
 
     fn form(self) -> String {
         format!("arn:aws:{}:REGION:ACCOUNT:{}NAME", self.service, self.prefix)
     }
+}
+
+/// Letters, digits and these marks.
+pub fn made_of(part: &str, marks: &[u8]) -> bool {
+    !part.is_empty() && part.bytes().all(|b| b.is_ascii_alphanumeric() || marks.contains(&b))
+}
+
+pub fn is_account(text: &str) -> bool {
+    text.len() == 12 && text.bytes().all(|b| b.is_ascii_digit())
+}
+
+/// The ARNs in the variable `name`. `form` says what `parse` takes.
+pub fn read_patterns<T>(all: Variables, name: &str, form: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Vec<T>> {
+    let given = variable(all, name).unwrap_or_default();
+    let arns = given.split(|c: char| c == ',' || c.is_whitespace()).filter(|arn| !arn.is_empty());
+    let wrong = |arn| format!("{name}: `{}` is not {form}, where only the name may hold *", one_line(arn, 160));
+    arns.map(|arn| parse(arn).ok_or_else(|| Error::invalid(wrong(arn)))).collect()
 }
 
 pub struct Allowed {
@@ -60,23 +70,8 @@ pub struct Allowed {
 
 impl Allowed {
     pub fn new(list: List, variables: Variables) -> Result<Self> {
-        let given = variable(variables, list.variable).unwrap_or_default();
-        let patterns = given.split(|c: char| c == ',' || c.is_whitespace()).filter(|arn| !arn.is_empty()).map(|arn| {
-            let wrong = || {
-                format!(
-                    "{}: `{}` is not {}, where only the name may hold *",
-                    list.variable,
-                    one_line(arn, 160),
-                    list.form()
-                )
-            };
-            list.parse(arn).ok_or_else(|| Error::invalid(wrong()))
-        });
-        Ok(Self {
-            list,
-            patterns: patterns.collect::<Result<_>>()?,
-            status_topic: variable(variables, "DOORSTEP_STATUS_TOPIC_ARN"),
-        })
+        let patterns = read_patterns(variables, list.variable, &list.form(), |arn| list.parse(arn))?;
+        Ok(Self { list, patterns, status_topic: variable(variables, "DOORSTEP_STATUS_TOPIC_ARN") })
     }
 
     /// The ARN under `key`, if the list has it.

@@ -10,7 +10,7 @@ use serde_json::Value;
 use url::{Host, form_urlencoded::Serializer};
 use wildmatch::WildMatch;
 
-use super::{Allowed, Arn, List, Service};
+use super::{Allowed, Arn, List, Service, allowed::made_of};
 use crate::{
     config::{self, Keys},
     content::{self, Recipient},
@@ -92,12 +92,9 @@ fn recipients(given: &Value) -> Option<Vec<String>> {
 fn mailbox(text: &str) -> Option<(String, String)> {
     let (name, address) = text.trim().strip_suffix('>').and_then(|text| text.rsplit_once('<')).unwrap_or(("", text));
     let (local, domain) = address.trim().split_once('@')?;
-    let plain = |part: &str, extra: &str| {
-        !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || extra.contains(c))
-    };
     let domain = Host::parse(domain).ok()?.to_string();
     let address =
-        (plain(local, "!#$%&'*+-/=?^_`{|}~.") && plain(&domain, "-.")).then(|| format!("{local}@{domain}"))?;
+        (made_of(local, b"!#$%&'*+-/=?^_`{|}~.") && made_of(&domain, b"-.")).then(|| format!("{local}@{domain}"))?;
     let name = one_line(name.trim().trim_matches('"'), 200);
     if name.is_empty() {
         return Some((address.clone(), address));
@@ -108,6 +105,6 @@ fn mailbox(text: &str) -> Option<(String, String)> {
         (word, rest) = rest.split_at(rest.floor_char_boundary(WORD_BYTES));
         words.push(format!("=?UTF-8?B?{}?=", STANDARD.encode(word)));
     }
-    let name = if plain(&name, " -") { name } else { words.join(" ") };
+    let name = if made_of(&name, b" -") { name } else { words.join(" ") };
     Some((format!("{name} <{address}>"), address))
 }

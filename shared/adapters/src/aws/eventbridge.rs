@@ -28,10 +28,8 @@ impl Service for EventBridge {
         Fault::unless(!source.starts_with("aws."), "source", "cannot start with aws., which is for AWS's own events")?;
         let fits = detail_type.as_ref().is_none_or(|kind| kind.chars().count() <= DETAIL_TYPE_CHARACTERS);
         Fault::unless(fits, "detail_type", "can have at most 128 characters")?;
-        Ok((
-            Self { source: source.into(), detail_type: detail_type.map(Into::into) },
-            allowed.admit(keys, "event_bus_arn")?,
-        ))
+        let bus = allowed.admit(keys, "event_bus_arn")?;
+        Ok((Self { source: source.into(), detail_type: detail_type.map(Into::into) }, bus))
     }
 
     fn body(&self, bus: &Arn, request: &Request, _: &About) -> Result<String, String> {

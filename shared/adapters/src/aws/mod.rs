@@ -2,7 +2,7 @@
 //! SDK into every function for.
 
 mod account;
-mod allowed;
+pub mod allowed;
 mod email;
 mod eventbridge;
 mod sns;
@@ -13,6 +13,7 @@ use async_trait::async_trait;
 use doorstep_core::{
     Fault, Result,
     domain::{
+        error::with_causes,
         json, limits,
         outcome::{Answer, Outcome, Trouble},
         settings::Variables,
@@ -77,7 +78,10 @@ impl<S: Service> Aws<S> {
         let transport = &Transport { trusted: true, ..Transport::default() };
         let mut call =
             Call { target, method: Method::POST, headers, body: body.into(), reading: Reading::Whole, transport };
-        self.account.sign(&mut call, S::LIST.service, region).await?;
+        let (url, service) = (target.url().as_str(), S::LIST.service);
+        let signed = self.account.signature(("POST", url), &call.headers, &call.body, service, region).await;
+        let signed = signed.map_err(|error| format!("could not sign for AWS: {}", with_causes(&*error)));
+        call.headers.extend(signed.map_err(NoAnswer::Transport)?);
         about.witness.note(|| call.as_sent());
         self.client.send(call, limits).await
     }
@@ -117,11 +121,7 @@ pub fn group(keys: Keys) -> Result<Option<String>, Fault> {
 
 /// What a service's error means for the delivery.
 pub fn refusal(service: &str, status: u16, code: &str, message: Option<&str>, request: &Request) -> Answer {
-    let why = if code.is_empty() {
-        format!("{service}: HTTP {status}")
-    } else {
-        format!("{service}: {}", one_line(code, 80))
-    };
+    let why = format!("{service}: {}", if code.is_empty() { format!("HTTP {status}") } else { one_line(code, 80) });
     // Throttling and stale credentials come with a 400 or a 403, and both pass.
     let passes = code.contains("Expired") || code.starts_with("RequestTime") || code.starts_with("Internal");
     let outcome = if status == 429 || code.contains("Throttl") {

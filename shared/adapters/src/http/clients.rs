@@ -57,7 +57,7 @@ struct Kept {
 /// One request's use of a client.
 pub struct Loan<'a> {
     from: &'a Clients,
-    client: reqwest::Client,
+    pub client: reqwest::Client,
     tally: Arc<Tally>,
 }
 
@@ -133,10 +133,6 @@ impl Clients {
 }
 
 impl Loan<'_> {
-    pub fn client(&self) -> &reqwest::Client {
-        &self.client
-    }
-
     /// Later requests get a new client. Those under way go on.
     pub fn retire(&self) {
         self.from.lock().retain(|kept| !Arc::ptr_eq(&kept.tally, &self.tally));

@@ -153,7 +153,7 @@ impl Client {
         (*request.headers_mut(), *request.body_mut()) = (call.headers, Some(call.body.into()));
         request.headers_mut().extend(call.target.basic_auth().map(|login| (AUTHORIZATION, login)));
         let sent = limits.within(async {
-            let (sent, connected) = watch::noting_connection(loan.client().execute(request)).await;
+            let (sent, connected) = watch::noting_connection(loan.client.execute(request)).await;
             sent.map_err(|error| match NoAnswer::of(&error, limits.timeout, !connected) {
                 NoAnswer::Transport(why) if proxied && error.is_connect() => NoAnswer::through_proxy(why),
                 failure => failure,

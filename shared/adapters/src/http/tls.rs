@@ -67,12 +67,10 @@ impl Tls {
 
     /// A channel's own has a session cache of its own, so that no other channel resumes as it.
     pub fn config(&self, own: Option<&ChannelTls>) -> Result<ClientConfig, Fault> {
-        let built = || build(self.extra.clone(), own);
         if own.is_some() {
-            built()
-        } else {
-            Ok(self.usual.get_or_init(|| built().expect("it has no PEM to read")).clone())
+            return build(self.extra.clone(), own);
         }
+        Ok(self.usual.get_or_init(|| build(self.extra.clone(), None).expect("it has no PEM to read")).clone())
     }
 }
 

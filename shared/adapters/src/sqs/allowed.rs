@@ -2,14 +2,13 @@
 //! signed request, comes from the deployment's list.
 
 use doorstep_core::{
-    Error, Result,
-    domain::{
-        settings::{Variables, variable},
-        text::one_line,
-    },
+    Result,
+    domain::settings::{Variables, variable},
 };
 use url::Url;
 use wildmatch::WildMatch;
+
+use crate::aws::allowed::{is_account, made_of, read_patterns};
 
 const VARIABLE: &str = "DOORSTEP_ALLOWED_QUEUES";
 
@@ -58,15 +57,9 @@ impl Named {
     }
 
     fn new(region: Option<&str>, account: &str, name: &str) -> Option<Self> {
-        let made_of = |text: &str, extra: &[u8]| {
-            (1..=80).contains(&text.len()) && text.bytes().all(|b| b.is_ascii_alphanumeric() || extra.contains(&b))
-        };
-        let account_ok = account.len() == 12 && account.bytes().all(|b| b.is_ascii_digit());
-        (account_ok && region.is_none_or(|region| made_of(region, b"-")) && made_of(name, b"-_.*")).then(|| Self {
-            region: region.map(String::from),
-            account: account.into(),
-            name: name.into(),
-        })
+        let fits = |text: &str, marks: &[u8]| text.len() <= 80 && made_of(text, marks);
+        let sound = is_account(account) && region.is_none_or(|region| fits(region, b"-")) && fits(name, b"-_.*");
+        sound.then(|| Self { region: region.map(String::from), account: account.into(), name: name.into() })
     }
 
     /// Whether `self`, whose name may hold `*`, stands for `queue`.
@@ -90,15 +83,9 @@ pub struct AllowedQueues {
 
 impl AllowedQueues {
     pub fn new(variables: Variables) -> Result<Self> {
-        let list = variable(variables, VARIABLE).unwrap_or_default();
-        let patterns = list.split(|c: char| c == ',' || c.is_whitespace()).filter(|arn| !arn.is_empty()).map(|arn| {
-            Named::from_pattern(arn).ok_or_else(|| {
-                let form = "arn:aws:sqs:REGION:ACCOUNT:NAME, where only the name may hold *";
-                Error::invalid(format!("{VARIABLE}: `{}` is not {form}", one_line(arn, 160)))
-            })
-        });
+        let patterns = read_patterns(variables, VARIABLE, "arn:aws:sqs:REGION:ACCOUNT:NAME", Named::from_pattern)?;
         let own = OWN_QUEUES.iter().filter_map(|name| Named::from_url(&variable(variables, name)?)).collect();
-        Ok(Self { patterns: patterns.collect::<Result<_>>()?, own })
+        Ok(Self { patterns, own })
     }
 
     pub fn admit(&self, queue: &Named) -> Result<Queue<'_>, String> {

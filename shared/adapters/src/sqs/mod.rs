@@ -79,9 +79,8 @@ impl Sqs {
         // The channel's policy owns retries and the timeout. A retry by the SDK could put a message on the queue twice.
         let build = || {
             let config = Builder::from(aws).region(Region::new(region.to_string()));
-            Client::from_conf(
-                config.retry_config(RetryConfig::disabled()).timeout_config(TimeoutConfig::disabled()).build(),
-            )
+            let config = config.retry_config(RetryConfig::disabled()).timeout_config(TimeoutConfig::disabled());
+            Client::from_conf(config.build())
         };
         clients.entry(region.into()).or_insert_with(build).clone()
     }

@@ -55,11 +55,8 @@ impl<'a> Grant<'a> {
     pub fn read(config: &'a Map<String, Value>) -> Result<Self, Fault> {
         let keys = Keys::of(config, &["token_url", "client_id", "client_secret", "scope", "audience", "client_auth"])?;
         let token_url = keys.url("token_url")?;
-        Fault::unless(
-            !token_url.has_credentials(),
-            "token_url",
-            "cannot hold a login: use client_id and client_secret",
-        )?;
+        let why = "cannot hold a login: use client_id and client_secret";
+        Fault::unless(!token_url.has_credentials(), "token_url", why)?;
         let scope = match keys.get("scope") {
             Some(Value::Array(scopes)) => {
                 let scopes: Option<Vec<_>> = scopes.iter().map(config::scalar).collect();
@@ -109,16 +106,12 @@ impl<'a> Grant<'a> {
         Call { target: &self.token_url, method: Method::POST, headers, body, reading: Reading::Whole, transport }
     }
 
-    fn add_secrets(&self, secrets: &mut Secrets) {
-        self.token_url.add_secrets(secrets);
-        secrets.add(&self.client_secret);
-        secrets.add_header(&self.basic_auth());
-    }
-
     /// What the token endpoint's refusal means for the delivery.
     fn refusal(&self, reply: &Reply, request: &Request) -> Answer {
         let mut secrets = Secrets::default();
-        self.add_secrets(&mut secrets);
+        self.token_url.add_secrets(&mut secrets);
+        secrets.add(&self.client_secret);
+        secrets.add_header(&self.basic_auth());
         let outcome = match reply.outcome(request, &self.token_url, &secrets) {
             // It is not the channel's endpoint that is gone.
             Outcome::Gone(why) => Outcome::Rejected(why),
@@ -141,10 +134,8 @@ impl Token {
         let form = || form_urlencoded::parse(body.trim().as_bytes()).collect();
         let issued: Value = json::parse(body).unwrap_or_else(|_| form());
         let field = |name: &str| {
-            let mut fields = issued.as_object()?.iter();
-            fields
-                .find(|(key, _)| key.replace('_', "").eq_ignore_ascii_case(name))
-                .and_then(|(_, value)| config::scalar(value))
+            let found = issued.as_object()?.iter().find(|(key, _)| key.replace('_', "").eq_ignore_ascii_case(name));
+            config::scalar(found?.1)
         };
         // These need a proof with each request, which we cannot give.
         if field("tokentype").is_some_and(|kind| ["mac", "dpop", "pop"].contains(&kind.to_ascii_lowercase().as_str())) {
@@ -153,12 +144,8 @@ impl Token {
         let header = http::bearer(&field("accesstoken").or_else(|| field("token")).filter(|token| !token.is_empty())?)?;
         let seconds = field("expiresin").and_then(|text| text.parse().ok()).filter(|seconds| *seconds > 0.0);
         let life = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or(USUAL_LIFE).min(DAY);
-        Some(Self {
-            header,
-            fetched_at: now,
-            renew_at: now + (life - RENEW_EARLY.min(life / 10)),
-            refused: false.into(),
-        })
+        let renew_at = now + (life - RENEW_EARLY.min(life / 10));
+        Some(Self { header, fetched_at: now, renew_at, refused: false.into() })
     }
 
     pub fn forget(&self) {

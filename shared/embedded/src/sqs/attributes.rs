@@ -46,10 +46,13 @@ impl Typed {
     }
 }
 
+pub fn is_word(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+}
+
 fn is_name(name: &str) -> bool {
-    let is_part = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
     let reserved = ["aws.", "amazon."].iter().any(|prefix| name.to_ascii_lowercase().starts_with(prefix));
-    name.len() <= NAME_BYTES && name.split('.').all(is_part) && !reserved
+    name.len() <= NAME_BYTES && name.split('.').all(is_word) && !reserved
 }
 
 impl Attributes {

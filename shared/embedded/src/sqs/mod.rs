@@ -15,13 +15,15 @@ use doorstep_core::{
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use self::attributes::Attributes;
+use self::attributes::{Attributes, is_word};
 use crate::{
     peers::random_id,
     queue::{self, Labelled, LocalQueues},
 };
 
 const BATCH_ENTRIES: usize = 10;
+const INVALID: &str = "InvalidParameterValue";
+const MISSING: &str = "MissingParameter";
 
 #[derive(Debug)]
 pub struct SqsError {
@@ -36,7 +38,12 @@ impl SqsError {
     }
 
     fn invalid(message: impl Into<String>) -> Self {
-        Self::new("InvalidParameterValue", message)
+        Self::new(INVALID, message)
+    }
+
+    /// `Ok` if `holds`.
+    fn unless(holds: bool, kind: &'static str, message: &str) -> Result<()> {
+        if holds { Ok(()) } else { Err(Self::new(kind, message)) }
     }
 
     pub fn is_ours(&self) -> bool {
@@ -76,23 +83,17 @@ impl Send {
 
     /// Why a FIFO queue would refuse it. That of the template does not deduplicate by content.
     fn check_for_fifo(&self) -> Result<()> {
-        let missing = || SqsError::new("MissingParameter", "a FIFO queue's message must have a MessageGroupId");
-        self.message_group_id.as_ref().ok_or_else(missing)?;
-        match &self.message_deduplication_id {
-            _ if self.delay_seconds != 0 => {
-                Err(SqsError::invalid("a FIFO queue takes no DelaySeconds for one message"))
-            }
-            Some(id) if sqs_allows_id(id) => Ok(()),
-            _ => Err(SqsError::invalid(
-                "this queue needs a MessageDeduplicationId, of 1 to 128 visible ASCII characters",
-            )),
-        }
+        let (grouped, id) = (self.message_group_id.is_some(), self.message_deduplication_id.as_deref());
+        SqsError::unless(grouped, MISSING, "a FIFO queue's message must have a MessageGroupId")?;
+        SqsError::unless(self.delay_seconds == 0, INVALID, "a FIFO queue takes no DelaySeconds for one message")?;
+        let why = "this queue needs a MessageDeduplicationId, of 1 to 128 visible ASCII characters";
+        SqsError::unless(id.is_some_and(sqs_allows_id), INVALID, why)
     }
 
     /// The message, and the digests for SQS's answer.
     fn accept(self, queue: Queue) -> Result<(Labelled, Value)> {
         if self.message_body.is_empty() {
-            return Err(SqsError::new("MissingParameter", "the request must have a MessageBody"));
+            return Err(SqsError::new(MISSING, "the request must have a MessageBody"));
         } else if !self.message_body.chars().all(sqs_allows) {
             return Err(SqsError::new("InvalidMessageContents", "the message holds a character that SQS refuses"));
         } else if self.bytes() > limits::MESSAGE_BYTES {
@@ -130,16 +131,11 @@ fn read<T: DeserializeOwned>(input: Value) -> Result<T> {
 /// A stack's own queue is called `STACK-intake`, and that works too.
 fn find(name: &Value) -> Result<(&str, Queue)> {
     let name = name.as_str().unwrap_or_default().trim_end_matches('/').rsplit('/').next().unwrap_or_default();
-    let missing = || {
-        SqsError::new(
-            "QueueDoesNotExist",
-            format!("there is no queue `{}`: use `intake` or `ordered.fifo`", one_line(name, 80)),
-        )
-    };
+    let missing = || format!("there is no queue `{}`: use `intake` or `ordered.fifo`", one_line(name, 80));
     match name.rsplit('-').next() {
         Some("intake") => Ok((name, Queue::Intake)),
         Some("ordered.fifo") => Ok((name, Queue::Ordered)),
-        _ => Err(missing()),
+        _ => Err(SqsError::new("QueueDoesNotExist", missing())),
     }
 }
 
@@ -181,26 +177,15 @@ impl SqsFront {
     }
 
     async fn send_batch(&self, queue: Queue, entries: Vec<Send>) -> Result<Value> {
-        let is_id = |id: &str| {
-            (1..=80).contains(&id.len()) && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
-        };
+        let is_id = |id: &str| id.len() <= 80 && is_word(id);
         let distinct = BTreeSet::from_iter(entries.iter().map(|entry| &entry.id)).len() == entries.len();
-        let rules = [
-            (!entries.is_empty(), "EmptyBatchRequest", "a batch needs an entry"),
-            (entries.len() <= BATCH_ENTRIES, "TooManyEntriesInBatchRequest", "a batch can have 10 entries"),
-            (
-                entries.iter().all(|it| is_id(&it.id)),
-                "InvalidBatchEntryId",
-                "an id is 1 to 80 letters, digits, - and _",
-            ),
-            (distinct, "BatchEntryIdsNotDistinct", "two entries have one id"),
-            (
-                entries.iter().map(Send::bytes).sum::<usize>() <= limits::MESSAGE_BYTES,
-                "BatchRequestTooLong",
-                "a batch can be 1 MiB in all",
-            ),
-        ];
-        rules.into_iter().find(|(holds, ..)| !holds).map_or(Ok(()), |(_, kind, why)| Err(SqsError::new(kind, why)))?;
+        let (count, bytes) = (entries.len(), entries.iter().map(Send::bytes).sum::<usize>());
+        let named = entries.iter().all(|entry| is_id(&entry.id));
+        SqsError::unless(count > 0, "EmptyBatchRequest", "a batch needs an entry")?;
+        SqsError::unless(count <= BATCH_ENTRIES, "TooManyEntriesInBatchRequest", "a batch can have 10 entries")?;
+        SqsError::unless(named, "InvalidBatchEntryId", "an id is 1 to 80 letters, digits, - and _")?;
+        SqsError::unless(distinct, "BatchEntryIdsNotDistinct", "two entries have one id")?;
+        SqsError::unless(bytes <= limits::MESSAGE_BYTES, "BatchRequestTooLong", "a batch can be 1 MiB in all")?;
         let (mut accepted, mut failed) = (Vec::new(), Vec::new());
         for entry in entries {
             match (entry.id.clone(), entry.accept(queue)) {

@@ -21,12 +21,7 @@ use doorstep_core::{
 use serde::Deserialize;
 use serde_json::json;
 
-use self::{
-    pool::{Done, Undone},
-    wire::Job,
-};
-
-const STARVED: &str = "the script got too little CPU time to finish";
+use self::wire::Job;
 
 pub(crate) struct Script;
 
@@ -40,23 +35,17 @@ impl Middleware for Script {
     /// Runs the top level, which alone tells whether it defines `transform`.
     fn check(&self, options: &Options) -> Result<(), Fault> {
         let Source { source } = options.parse()?;
-        let unchecked = |why: &str| format!("could not be checked, so try again: {why}");
-        let cause = match pool::run(&Job::Check { source }, "", CHAIN_WAIT_LIMIT).map(|done| done.output) {
-            Ok(Ok(_)) => return Ok(()),
-            Ok(Err(Stop::Crash(crash))) => crash.reason,
-            Ok(Err(Stop::Halt(_))) => "halt() is called outside `transform`, so every delivery would halt".into(),
-            Ok(Err(Stop::Retry(why))) | Err(Undone::NotStarted(why)) => unchecked(&why),
-            Err(Undone::Starved) => unchecked(STARVED),
+        let cause = match activity_of(pool::run(&Job::Check { source }, "{}", CHAIN_WAIT_LIMIT)) {
+            Ok(_) => return Ok(()),
+            Err(Stop::Crash(crash)) => crash.reason,
+            Err(Stop::Halt(_)) => "halt() is called outside `transform`, so every delivery would halt".into(),
+            Err(Stop::Retry(why)) => format!("could not be checked, so try again: {why}"),
         };
         Err(Fault::new("source", cause))
     }
 
     fn call(&self, activity: Activity, channel: &ChannelInfo, options: &Options) -> Result<Activity, Stop> {
-        match self.run(activity, channel, None, options, CHAIN_WAIT_LIMIT) {
-            Ran::Finished { result, .. } => result,
-            Ran::NotStarted(why) => Err(Stop::Retry(why)),
-            _ => Err(Stop::Retry(STARVED.into())),
-        }
+        activity_of(self.run(activity, channel, None, options, CHAIN_WAIT_LIMIT))
     }
 
     fn isolated(&self) -> Option<&dyn Isolated> {
@@ -73,20 +62,20 @@ impl Isolated for Script {
         options: &Options,
         wait: Duration,
     ) -> Ran {
-        let job = match job(channel, message_id, options) {
-            Ok(job) => job,
-            Err(stop) => return Ran::Finished { result: Err(stop), spent: Duration::ZERO },
+        let Source { source } = match options.parse() {
+            Ok(source) => source,
+            Err(fault) => return Ran::Finished { result: Err(fault.into()), spent: Duration::ZERO },
         };
-        let parse = |json: String| Activity::parse(&json).map_err(|why| failure::crash("error", why, String::new()));
-        match pool::run(&job, activity.as_str(), wait) {
-            Ok(Done { output, spent }) => Ran::Finished { result: output.and_then(parse), spent },
-            Err(Undone::Starved) => Ran::Starved,
-            Err(Undone::NotStarted(why)) => Ran::NotStarted(why),
-        }
+        let (channel, message) = (json!(channel).to_string(), json!({"id": message_id}).to_string());
+        pool::run(&Job::Transform { source, channel, message }, activity.as_str(), wait)
     }
 }
 
-fn job(channel: &ChannelInfo, message_id: Option<&str>, options: &Options) -> Result<Job, Stop> {
-    let Source { source } = options.parse()?;
-    Ok(Job::Transform { source, channel: json!(channel).to_string(), message: json!({"id": message_id}).to_string() })
+/// A run that did not finish is worth another try.
+fn activity_of(ran: Ran) -> Result<Activity, Stop> {
+    match ran {
+        Ran::Finished { result, .. } => result,
+        Ran::NotStarted(why) => Err(Stop::Retry(why)),
+        _ => Err(Stop::Retry("the script got too little CPU time to finish".into())),
+    }
 }

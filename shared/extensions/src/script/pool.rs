@@ -11,12 +11,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use doorstep_core::middleware::Stop;
+use doorstep_core::middleware::{Activity, Ran, Stop};
 
 use super::{
     child::{self, Child},
     failure, os,
-    wire::Job,
+    wire::{Job, Report},
 };
 
 /// As many as there are chains that may run at once.
@@ -26,43 +26,37 @@ const RETIRE_AFTER: Duration = Duration::from_millis(100);
 
 static IDLE: Mutex<Vec<Child>> = Mutex::new(Vec::new());
 
-pub(super) struct Done {
-    pub output: Result<String, Stop>,
-    pub spent: Duration,
-}
-
-pub(super) enum Undone {
-    Starved,
-    NotStarted(String),
-}
-
-pub(super) fn run(job: &Job, activity: &str, wait: Duration) -> Result<Done, Undone> {
+pub(super) fn run(job: &Job, activity: &str, wait: Duration) -> Ran {
     let deadline = Instant::now() + wait;
-    let no_worker = |error| Undone::NotStarted(format!("Doorstep could not start a process for the script: {error}"));
     let mut kept = idle().pop();
     loop {
         let reused = kept.is_some();
-        let mut worker = kept.take().map_or_else(|| Child::start(deadline).map_err(no_worker), Ok)?;
-        let stop = match worker.ask(job, activity, deadline) {
-            Ok((report, output)) => {
-                let done =
-                    Done { output: report.stop.map_or(Ok(output), |stop| Err(stop.into())), spent: report.spent };
-                keep(worker, &done);
-                return Ok(done);
+        let mut worker = match kept.take().map_or_else(|| Child::start(deadline), Ok) {
+            Ok(worker) => worker,
+            Err(error) => {
+                return Ran::NotStarted(format!("Doorstep could not start a process for the script: {error}"));
             }
-            Err(error) if child::is_timeout(&error) => return Err(Undone::Starved),
+        };
+        let stop = match worker.ask(job, activity, deadline) {
+            Ok((Report { stop, spent }, output)) => {
+                let stop = stop.map(Stop::from);
+                keep(worker, stop.as_ref(), spent);
+                let parse = || Activity::parse(&output).map_err(|why| failure::crash("error", why, String::new()));
+                return Ran::Finished { result: stop.map_or_else(parse, Err), spent };
+            }
+            Err(error) if child::is_timeout(&error) => return Ran::Starved,
             Err(_) => cause_of_death(worker.end()),
         };
         // It may have been killed while it was idle. A script has no effects, so it can be run again.
         if !(reused && matches!(stop, Stop::Retry(_))) {
-            return Ok(Done { output: Err(stop), spent: Duration::ZERO });
+            return Ran::Finished { result: Err(stop), spent: Duration::ZERO };
         }
     }
 }
 
-fn keep(worker: Child, done: &Done) {
-    let filled_its_memory = matches!(&done.output, Err(Stop::Crash(crash)) if crash.kind == "memory");
-    if done.spent < RETIRE_AFTER && !filled_its_memory {
+fn keep(worker: Child, stop: Option<&Stop>, spent: Duration) {
+    let filled_its_memory = matches!(stop, Some(Stop::Crash(crash)) if crash.kind == "memory");
+    if spent < RETIRE_AFTER && !filled_its_memory {
         let mut idle = idle();
         if idle.len() < MOST_IDLE {
             idle.push(worker);

@@ -18,7 +18,7 @@ const PART_BYTES: u64 = 256 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Job {
-    /// Runs the top level alone.
+    /// Runs the top level alone, and gives the activity back.
     Check { source: String },
     /// `channel` and `message` are JSON.
     Transform { source: String, channel: String, message: String },

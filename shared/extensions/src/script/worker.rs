@@ -65,7 +65,7 @@ fn work(mut socket: &File, jobs: mpsc::Receiver<(Job, String)>) -> io::Result<()
 
 fn run(job: &Job, activity: &str) -> Result<String, Stop> {
     match job {
-        Job::Check { source } => sandbox::run(source, |sandbox| sandbox.load().map(|_| String::new())),
+        Job::Check { source } => sandbox::run(source, |sandbox| sandbox.load().map(|_| activity.into())),
         Job::Transform { source, channel, message } => sandbox::run(source, |sandbox| {
             let mut reader = Reader::new(sandbox)?;
             let parse = |json: &str| sandbox.ctx.json_parse(json);

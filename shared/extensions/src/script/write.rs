@@ -172,11 +172,8 @@ impl<'a, 'js> Writer<'a, 'js> {
 
     fn refusal(&self, what: &str) -> ScriptError {
         let path = one_line(&self.path.join("."), 120);
-        ScriptError::Refused(if path.is_empty() {
-            format!("the result is {what}")
-        } else {
-            format!("`{path}` is {what}")
-        })
+        let subject = if path.is_empty() { "the result".into() } else { format!("`{path}`") };
+        ScriptError::Refused(format!("{subject} is {what}"))
     }
 }
 

@@ -27,10 +27,9 @@ pub fn complete(mut document: OpenApi) -> OpenApi {
     components.add_security_scheme(SCHEME, SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
     components.schemas.insert("Problem".into(), Problem::schema());
     for (path, item) in &mut document.paths.paths {
-        item.post
-            .iter_mut()
-            .filter(|post| post.security.is_none() && !path.starts_with(idempotency::MESSAGES))
-            .for_each(add_key);
+        if !path.starts_with(idempotency::MESSAGES) {
+            item.post.iter_mut().filter(|post| post.security.is_none()).for_each(add_key);
+        }
         item.get.iter_mut().for_each(|operation| add_common(path, operation, false));
         for operation in [&mut item.post, &mut item.put, &mut item.patch, &mut item.delete].into_iter().flatten() {
             add_common(path, operation, true);

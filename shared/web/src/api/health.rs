@@ -42,26 +42,21 @@ enum Verdict {
     Unhealthy,
 }
 
+#[derive(Clone)]
 pub(super) struct Monitor {
     /// The public learns no counts, which would tell of the tenants' traffic.
-    public: bool,
-    last: Mutex<Option<(Time, Checked)>>,
+    pub public: bool,
+    pub last: Arc<Mutex<Option<(Time, Checked)>>>,
 }
 
 impl Monitor {
-    pub fn new(public: bool) -> Self {
-        Self { public, last: Mutex::default() }
-    }
-
     async fn check(&self, instance: &Instance) -> Checked {
         let (mut last, keep) = (self.last.lock().await, Duration::from_secs(if self.public { 10 } else { 1 }));
-        match last.as_ref().filter(|(at, _)| instance.now().since(*at) < keep) {
-            Some((_, checked)) => checked.clone(),
-            None => {
-                let checked = self.look(instance).await;
-                last.insert((instance.now(), checked)).1.clone()
-            }
+        if let Some((_, checked)) = last.as_ref().filter(|(at, _)| instance.now().since(*at) < keep) {
+            return checked.clone();
         }
+        let checked = self.look(instance).await;
+        last.insert((instance.now(), checked)).1.clone()
     }
 
     async fn look(&self, instance: &Instance) -> Checked {
@@ -87,7 +82,7 @@ impl Monitor {
     (status = 503, description = "They cannot, and `problems` says why.", body = Checked)))]
 pub async fn health(
     State(instance): State<Arc<Instance>>,
-    Extension(monitor): Extension<Arc<Monitor>>,
+    Extension(monitor): Extension<Monitor>,
 ) -> (StatusCode, Json<Checked>) {
     let checked = monitor.check(&instance).await;
     (if checked.status == Verdict::Ok { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, Json(checked))

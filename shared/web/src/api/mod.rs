@@ -13,7 +13,6 @@ mod jobs;
 mod keys;
 mod messages;
 mod rules;
-mod secrets;
 mod tenants;
 mod whatsapp;
 
@@ -50,8 +49,8 @@ fn routes() -> OpenApiRouter<Arc<Instance>> {
         .routes(routes!(channels::resume_channel))
         .routes(routes!(channels::test_channel))
         .routes(routes!(channels::show_stats))
-        .routes(routes!(secrets::rotate_secret))
-        .routes(routes!(secrets::show_secret))
+        .routes(routes!(channels::rotate_secret))
+        .routes(routes!(channels::show_secret))
         .routes(routes!(tenants::list_tenants, tenants::create_tenant))
         .routes(routes!(tenants::show_tenant, tenants::change_tenant, tenants::delete_tenant))
         .routes(routes!(tenants::create_portal_link, tenants::revoke_portal_links))
@@ -77,7 +76,7 @@ pub fn openapi() -> OpenApi {
 pub fn router(instance: Arc<Instance>, public: bool, rates: Arc<KeyRates>) -> Router {
     Router::from(routes())
         .route_layer(from_fn_with_state(instance.clone(), idempotency::honour))
-        .route_layer(Extension(Arc::new(health::Monitor::new(public))))
+        .route_layer(Extension(health::Monitor { public, last: Arc::default() }))
         .route_layer(Extension(Entrance { front: Front::Api, rates }))
         .route("/healthz", get(async || Json(health::Checked::default())))
         .route("/openapi.json", get(async || Json(openapi())))

@@ -11,7 +11,7 @@ use doorstep_core::{
 };
 use maud::html;
 
-use super::{causes, forms::Form, jobs, layout, links, rows, selected};
+use super::{forms::Form, jobs, layout, links, rows, selected};
 use crate::{
     html::{Fields, Notice, Outcome, Rendered, Visitor, capital, counted, empty, hidden, number, prose, with_query},
     input::Segments,
@@ -87,7 +87,7 @@ pub async fn confirm(visitor: Visitor, Segments(action): Segments<String>) -> Re
         (jobs::under_way(&visitor).await?)
         (Form::All(action).post(&visitor, &links::all(action), "card dialog stack", question))
         @if view == View::DeadLetters {
-            section.card { header { h2 { "What it will take, by cause" } } (causes::table(&visitor, &grouped.largest_first(), &pinned)) }
+            section.card { header { h2 { "What it will take, by cause" } } (rows::by_cause(&visitor, &grouped.largest_first(), &pinned)) }
         }
         section.card {
             header {

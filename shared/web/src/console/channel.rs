@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use axum::response::{IntoResponse, Response};
 use doorstep_core::{
-    Error,
     admin::{
         Right,
         channels::{self, ChannelView},
@@ -23,7 +22,7 @@ use super::{badges, channel_actions, channel_settings, layout, links};
 use crate::{
     html::{Visitor, counted, health, json, moment, number, prose, sentence, with_query},
     input::Segments,
-    problem::{Problem, Result},
+    problem::{Problem, Result, found},
 };
 
 /// Each can take a good part of what Lambda returns.
@@ -33,9 +32,8 @@ const REFRESH: Duration = Duration::from_secs(3);
 pub async fn page(visitor: Visitor, Segments((tenant, id)): Segments<(String, String)>) -> Result<Response> {
     let Visitor { instance, query, .. } = &visitor;
     let who = &tenants::narrow(&visitor.who, instance, Some(&tenant)).await.map_err(Problem::in_query)?;
-    let channel = match channels::get(who, instance, &id).await {
-        Err(Error::NotFound(_)) => return Ok(unknown(&visitor, &ChannelKey::new(tenant, id))),
-        channel => channel?,
+    let Some(channel) = found(channels::get(who, instance, &id).await)? else {
+        return Ok(unknown(&visitor, &ChannelKey::new(tenant, id)));
     };
     let (key, trouble) = (channel.key(), status::of_channel(who, instance, &id).await?);
     let (stats, mut rules) = (channels::stats(who, instance, &id).await?, rules::list(who, instance).await?);

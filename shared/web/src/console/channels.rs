@@ -18,7 +18,7 @@ use maud::{Markup, html};
 
 use super::{badges, forms::Form, layout, links};
 use crate::{
-    html::{Rendered, Visitor, counted, empty, number, prose, with_query},
+    html::{Rendered, Visitor, counted, empty, number, prose, row_table, with_query},
     problem::{Problem, Result},
 };
 
@@ -85,42 +85,37 @@ impl Roster {
                 @else { a href=(links::filtered(path, &filter)) { (counted(count, complete)) } }
             }
         };
-        html! {
-            table.rows aria-label="Channels" {
-                thead { tr {
-                    th { "Channel" } th { "State" } th { "Destination" } th.number { "Held" } th.number { "Retrying" }
-                    th.number { "Dead, last hour" }
-                } }
-                tbody {
-                    @for (channel, trouble) in self.channels.iter().skip(rows.start).take(rows.len()) {
-                        @let own = links::of_channel(&channel.tenant, &channel.id);
-                        tr {
-                            td.lead {
-                                (badges::channel_name(visitor, &channel.tenant, &channel.id, false))
-                                @if channel.name != channel.id { span.name.quiet { (channel.name) } }
-                            }
-                            td { (badges::channel_state(&channel.health)) }
-                            td.grow.below {
-                                span.quiet { (channel.kind) " " }
-                                span.error { (channel.destination.as_deref().unwrap_or_default()) }
-                                @if let Some(why) = channel.health.why.as_ref().or(trouble.retry_error.as_ref()) { br; span.quiet.error { (why) } }
-                            }
-                            td.number data-label="held" {
-                                (figure(trouble.held, trouble.held < most, links::DELIVERIES,
-                                    TypedFilter { status: Some("held".into()), ..own.clone() }))
-                            }
-                            td.number data-label="retrying" {
-                                (figure(trouble.retries_waiting, self.status.all_retries_counted, links::DELIVERIES,
-                                    TypedFilter { status: Some("retrying".into()), ..own.clone() }))
-                            }
-                            td.number data-label="dead, last hour" {
-                                (figure(trouble.recent_dead_letters, trouble.recent_dead_letters < most, links::DEAD_LETTERS,
-                                    TypedFilter { since: Some("1h".into()), ..own }))
-                            }
-                        }
-                    }
-                }
+        let head = html! {
+            th { "Channel" } th { "State" } th { "Destination" } th.number { "Held" } th.number { "Retrying" }
+            th.number { "Dead, last hour" }
+        };
+        let rows = self.channels.iter().skip(rows.start).take(rows.len()).map(|(channel, trouble)| html! {
+            @let own = links::of_channel(&channel.tenant, &channel.id);
+            td.lead {
+                (badges::channel_name(visitor, &channel.tenant, &channel.id, false))
+                @if channel.name != channel.id { span.name.quiet { (channel.name) } }
             }
+            td { (badges::channel_state(&channel.health)) }
+            td.grow.below {
+                span.quiet { (channel.kind) " " }
+                span.error { (channel.destination.as_deref().unwrap_or_default()) }
+                @if let Some(why) = channel.health.why.as_ref().or(trouble.retry_error.as_ref()) { br; span.quiet.error { (why) } }
+            }
+            td.number data-label="held" {
+                (figure(trouble.held, trouble.held < most, links::DELIVERIES,
+                    TypedFilter { status: Some("held".into()), ..own.clone() }))
+            }
+            td.number data-label="retrying" {
+                (figure(trouble.retries_waiting, self.status.all_retries_counted, links::DELIVERIES,
+                    TypedFilter { status: Some("retrying".into()), ..own.clone() }))
+            }
+            td.number data-label="dead, last hour" {
+                (figure(trouble.recent_dead_letters, trouble.recent_dead_letters < most, links::DEAD_LETTERS,
+                    TypedFilter { since: Some("1h".into()), ..own }))
+            }
+        });
+        html! {
+            (row_table("Channels", head, rows))
             @if self.status.channels.iter().any(|trouble| trouble.held.max(trouble.recent_dead_letters) >= most) {
                 p.footnote { "A plus marks a count that is cut off at " (number(most)) "." }
             }

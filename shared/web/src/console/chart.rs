@@ -23,25 +23,18 @@ pub struct Range {
     bars: usize,
 }
 
-const fn range(key: &'static str, words: &'static str, minutes: u64, bars: usize) -> Range {
-    Range { key, words, bar: Duration::from_secs(minutes * 60), bars }
-}
-
 pub const RANGES: [Range; 4] = [
-    range("1h", "hour", 1, 60),
-    range("24h", "24 hours", 30, 48),
-    range("7d", "7 days", 180, 56),
-    range("30d", "30 days", 720, 60),
+    Range { key: "1h", words: "hour", bar: Duration::from_mins(1), bars: 60 },
+    Range { key: "24h", words: "24 hours", bar: Duration::from_mins(30), bars: 48 },
+    Range { key: "7d", words: "7 days", bar: Duration::from_hours(3), bars: 56 },
+    Range { key: "30d", words: "30 days", bar: Duration::from_hours(12), bars: 60 },
 ];
 
 impl Range {
-    fn bar_ms(self) -> i64 {
-        self.bar.as_millis() as i64
-    }
-
     /// Where the first bar begins. Bars begin on round times, and the last holds `now`.
     pub fn start(self, now: Time) -> Time {
-        Time((now.0 / self.bar_ms() + 1 - self.bars as i64) * self.bar_ms())
+        let bar_ms = self.bar.as_millis() as i64;
+        Time((now.0 / bar_ms + 1 - self.bars as i64) * bar_ms)
     }
 }
 

@@ -18,11 +18,11 @@ use doorstep_core::{
 use maud::{Markup, html};
 use serde_json::value::RawValue;
 
-use super::{badges, forms::Form, layout, links, request, rows, timeline::timeline};
+use super::{attempts, badges, forms::Form, layout, links, rows};
 use crate::{
     html::{Visitor, hidden, json, moment, prose, with_query},
     input::{Segments, delivery_id},
-    problem::{Problem, Result},
+    problem::{Problem, Result, found},
 };
 
 pub async fn page(visitor: Visitor, Segments(id): Segments<String>) -> Result<Response> {
@@ -51,7 +51,7 @@ pub async fn page(visitor: Visitor, Segments(id): Segments<String>) -> Result<Re
         (order_notice(&shown.timing))
         div.columns {
             div {
-                section.card { header { h2 { "Timeline" } } (timeline(&shown, now)) }
+                section.card { header { h2 { "Timeline" } } (attempts::timeline(&shown, now)) }
                 section.card {
                     header { h2 { "Record" } }
                     dl.facts {
@@ -86,7 +86,7 @@ pub async fn page(visitor: Visitor, Segments(id): Segments<String>) -> Result<Re
                 }
             }
             div {
-                @if let (Some(entry), Some(request)) = (last_kept, &request) { (request::card(&id, entry, "The last request, as it was sent", request)) }
+                @if let (Some(entry), Some(request)) = (last_kept, &request) { (attempts::request_card(&id, entry, "The last request, as it was sent", request)) }
                 (activity_cards(&shown, &preview))
             }
         }
@@ -114,10 +114,6 @@ fn malformed_body(raw: &RawValue) -> Option<String> {
 /// The tenant's deliveries that have the same value.
 fn alike(summary: &Summary, key: &str, value: &str) -> String {
     with_query(links::DELIVERIES, &[("tenant", summary.tenant.as_str()), (key, value)])
-}
-
-fn found<T>(result: Result<T, Error>) -> Result<Option<T>> {
-    if let Err(Error::NotFound(_)) = result { Ok(None) } else { Ok(Some(result?)) }
 }
 
 fn unknown(visitor: &Visitor, id: &DeliveryId) -> Response {

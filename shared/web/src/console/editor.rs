@@ -103,12 +103,11 @@ impl Editor {
     }
 
     /// An empty field leaves its key out.
-    fn read<'a>(&self, texts: impl DoubleEndedIterator<Item = &'a str> + ExactSizeIterator) -> Result<Value, Fault> {
+    fn read(&self, texts: &[impl AsRef<str>]) -> Result<Value, Fault> {
         let mut object = json!({});
+        let typed = self.fields.iter().zip(texts.iter().map(AsRef::as_ref)).filter(|(_, text)| !text.trim().is_empty());
         // A key inside another comes before it in the form, and must be set after it.
-        for (Field(key, _, input, _), text) in
-            self.fields.iter().zip(texts).rev().filter(|(_, text)| !text.trim().is_empty())
-        {
+        for (Field(key, _, input, _), text) in typed.rev() {
             let value = match input {
                 Input::Lines => text.lines().map(str::trim).filter(|line| !line.is_empty()).collect(),
                 Input::Json => json::parse(text).map_err(|error| Fault::new(*key, format!("is not JSON: {error}")))?,
@@ -131,12 +130,12 @@ impl Editor {
     pub fn typed(&self, posted: &Fields) -> Result<Value, Fault> {
         let (Field(key, _, input, _), texts) = (&self.fields[0], self.texts(posted));
         Fault::unless(*input != Input::Fixed || !texts[0].trim().is_empty(), key, "is required")?;
-        self.read(texts.into_iter())
+        self.read(&texts)
     }
 
     /// A merge patch of what was changed. A mask that was left alone is not in it, so its secret stays.
     pub fn changes(&self, posted: &Fields) -> Result<Value, Fault> {
-        Ok(difference(&self.read(self.initial.iter().map(String::as_str))?, self.typed(posted)?))
+        Ok(difference(&self.read(&self.initial)?, self.typed(posted)?))
     }
 
     /// Brings the form back as it was typed.
@@ -148,12 +147,8 @@ impl Editor {
             inner => inner.starts_with(['.', '[']).then(|| (key.to_string(), why.to_string())),
         };
         let fault = self.fields.iter().find_map(about);
-        let notice = if fault.is_some() {
-            Notice { refused: true, ..Notice::default() }
-        } else {
-            Notice::refusal(&why.to_string())
-        };
-        Notice { draft: Some(Draft { typed, fault }), ..notice }
+        let notice = if fault.is_some() { Notice::default() } else { Notice::refusal(&why.to_string()) };
+        Notice { refused: true, draft: Some(Draft { typed, fault }), ..notice }
     }
 }
 

@@ -14,7 +14,7 @@ use maud::{Markup, html};
 
 use super::{forms::Form, layout, links};
 use crate::{
-    html::{Notice, Outcome, Rendered, Visitor, capital, empty, moment, number, plural, relative, utc},
+    html::{Notice, Outcome, Rendered, Visitor, capital, empty, moment, number, plural, relative, row_table, utc},
     input::Segments,
     problem::Result,
 };
@@ -53,27 +53,24 @@ pub async fn under_way(visitor: &Visitor) -> Result<Markup> {
 
 pub async fn page(visitor: Visitor) -> Result<Rendered> {
     let jobs = jobs::list(&visitor.who, &visitor.instance).await?;
+    let head = html! { th { "Job" } th { "State" } th { "Takes" } th.number { "Progress" } th { "By" } th.number { "Started" } };
+    let rows = jobs.iter().take(LISTED).map(|job| {
+        html! {
+            td.lead { a.row.name href=(links::job(&job.id)) { (title(job)) } }
+            td { span.badge.busy[!job.finished] { (job.state) } }
+            td.grow.below { (criteria(&job.filter)) }
+            td.number { (so_far(job)) }
+            td { span.name { (job.started_by.as_deref().unwrap_or_default()) } }
+            td.number.quiet.corner { (relative(job.created_at, visitor.now)) }
+        }
+    });
     let body = html! {
         div.heading { h1 { "Jobs " span.count { (number(jobs.len())) } } }
         section.card {
             @if jobs.is_empty() {
                 (empty("No jobs", html! { "What is done to all that match is listed here for 7 days." }))
             } @else {
-                table.rows aria-label="Jobs" {
-                    thead { tr { th { "Job" } th { "State" } th { "Takes" } th.number { "Progress" } th { "By" } th.number { "Started" } } }
-                    tbody {
-                        @for job in jobs.iter().take(LISTED) {
-                            tr {
-                                td.lead { a.row.name href=(links::job(&job.id)) { (title(job)) } }
-                                td { span.badge.busy[!job.finished] { (job.state) } }
-                                td.grow.below { (criteria(&job.filter)) }
-                                td.number { (so_far(job)) }
-                                td { span.name { (job.started_by.as_deref().unwrap_or_default()) } }
-                                td.number.quiet.corner { (relative(job.created_at, visitor.now)) }
-                            }
-                        }
-                    }
-                }
+                (row_table("Jobs", head, rows))
                 @if jobs.len() > LISTED { p.footnote { code { "doorstep jobs list" } " has the older ones too." } }
             }
         }

@@ -1,8 +1,8 @@
 //! The web console: pages rendered on the server, which work without their one script.
 
+mod attempts;
 mod badges;
 mod bulk;
-mod causes;
 mod channel;
 mod channel_actions;
 mod channel_settings;
@@ -19,15 +19,12 @@ mod jobs;
 mod layout;
 mod links;
 mod listing;
-mod order_keys;
 mod overview;
-mod request;
 mod rows;
 mod selected;
 mod session;
 mod setup;
 mod sign_in;
-mod timeline;
 
 use std::sync::Arc;
 
@@ -51,8 +48,8 @@ pub fn router(instance: Arc<Instance>, hosting: Hosting) -> Router {
         .route("/console/deliveries", get(listing::deliveries))
         .route("/console/deliveries/{id}", get(delivery::page))
         .route("/console/deliveries/{id}/activity", get(delivery::activity))
-        .route("/console/deliveries/{id}/request", get(request::page))
-        .route("/console/deliveries/{id}/request/body", get(request::body))
+        .route("/console/deliveries/{id}/request", get(attempts::request_page))
+        .route("/console/deliveries/{id}/request/body", get(attempts::request_body))
         .route("/console/deliveries/all/{action}", get(bulk::confirm).post(bulk::start))
         .route("/console/dead-letters", get(listing::dead_letters))
         .route("/console/dead-letters/selected", get(selected::confirm_discard).post(selected::apply))

@@ -6,7 +6,7 @@ use std::time::Duration;
 use doorstep_core::{
     admin::{
         deliveries::{self, Causes},
-        status::QueueDepth,
+        status::{Overview, QueueDepth},
     },
     store::{
         filter::Filter,
@@ -18,13 +18,13 @@ use futures_util::future::try_join;
 use maud::{Markup, html};
 
 use super::{
-    causes,
+    badges,
     channels::Roster,
     chart::{RANGES, chart},
-    jobs, layout, links, order_keys,
+    jobs, layout, links, rows,
 };
 use crate::{
-    html::{Rendered, Visitor, counted, empty, number, plural, prose, sentence},
+    html::{Rendered, Visitor, counted, empty, number, plural, prose, relative, row_table, sentence},
     problem::{Problem, Result},
 };
 
@@ -41,12 +41,8 @@ pub async fn page(visitor: Visitor) -> Result<Rendered> {
     let range = RANGES.into_iter().find(|range| range.key == fields.get("range").unwrap_or("24h"));
     let range = range.ok_or_else(|| Problem::bad_request("the range must be 1h, 24h, 7d or 30d"))?;
     let filter = Filter { since: Some(range.start(visitor.now)), ..Filter::default() };
-    let listed = async {
-        deliveries::list(who, instance, View::DeadLetters, &filter, Direction::NewestFirst, None)
-            .await?
-            .page(SURVEYED)
-            .await
-    };
+    let listing = deliveries::list(who, instance, View::DeadLetters, &filter, Direction::NewestFirst, None);
+    let listed = async { listing.await?.page(SURVEYED).await };
     let (dead, roster) = try_join(listed, Roster::read(who, instance, Some(CHANNELS_COUNTED))).await?;
     let (in_range, complete, mut causes) = (filter.typed(), dead.next_cursor.is_none(), Causes::default());
     dead.items.iter().for_each(|one| causes.add(one));
@@ -66,7 +62,7 @@ pub async fn page(visitor: Visitor) -> Result<Rendered> {
         @if !roster.status.queues.is_empty() {
             section.tiles aria-label="Queues" { @for queue in &roster.status.queues { (tile(queue)) } }
         }
-        (order_keys::card(&visitor, &roster.status))
+        @if !roster.status.waiting_keys.is_empty() { (order_keys(&visitor, &roster.status)) }
         section.card {
             header {
                 h2 { "Dead letters " span.count { (counted(dead.items.len(), complete)) } }
@@ -83,7 +79,7 @@ pub async fn page(visitor: Visitor) -> Result<Rendered> {
                         ". Older dead letters are in neither the chart nor the causes; a filter finds them." }
                 }
                 (chart(&dead, range, visitor.now, &in_range))
-                (causes::table(&visitor, shown, &in_range))
+                (rows::by_cause(&visitor, shown, &in_range))
                 @if shown.len() < causes.len() {
                     p.footnote { a href={ (links::HOME) "?range=" (range.key) "&causes=all" } {
                         "Show " (plural(causes.len() - shown.len(), ("smaller group", "smaller groups")))
@@ -121,6 +117,33 @@ fn tile(QueueDepth { queue, depth }: &QueueDepth) -> Markup {
                 @else if total == 0 { (idle) }
                 @else { (number(depth.ready)) " ready · " (number(depth.in_flight)) " in flight · " (number(depth.delayed)) " delayed" }
             }
+        }
+    }
+}
+
+/// Each row leads to its key's head, whose page has the button that frees the key.
+fn order_keys(visitor: &Visitor, status: &Overview) -> Markup {
+    let head = html! {
+        th { "Key" } th { "Channel" } th.number { "Length" } th { "Head's error" } th { "To free it" } th.number { "Since" }
+    };
+    let rows = status.waiting_keys.iter().map(|key| {
+        html! {
+            td.lead {
+                a.row.name href=(links::delivery(&key.head)) { (key.order_key) }
+                @if key.blocked { " " span.badge.bad { "blocked" } }
+            }
+            td { (badges::channel_name(visitor, &key.channel.tenant, &key.channel.channel, false)) }
+            td.number data-before="length" { (counted(key.length, key.length < status.counted_up_to)) }
+            td.grow.below { span.error { (key.error.as_deref().unwrap_or_default()) } }
+            td.below { (key.action) }
+            td.number.quiet.corner { (relative(key.since, visitor.now)) }
+        }
+    });
+    html! {
+        section.card #keys {
+            header { h2 { "Order keys that wait longest" } }
+            (row_table("Order keys", head, rows))
+            @if !status.all_keys_seen { p.footnote { "So many keys wait that only some were looked at." } }
         }
     }
 }

@@ -1,15 +1,15 @@
-//! Deliveries as the rows of a table.
+//! Deliveries as the rows of a table: one by one, or dead letters by cause.
 
 use doorstep_core::{
-    admin::deliveries,
+    admin::deliveries::{self, Cause},
     domain::status::Reason,
-    store::{delivery::Summary, listing::View},
+    store::{delivery::Summary, filter::TypedFilter, listing::View},
 };
 use maud::{Markup, html};
 
 use super::{badges, links};
 use crate::{
-    html::{Visitor, hidden, relative},
+    html::{Visitor, hidden, number, relative, row_table},
     problem::Result,
 };
 
@@ -61,4 +61,25 @@ fn row(visitor: &Visitor, item: &Summary, attempts: u32, dead: bool, selectable:
             td.number.quiet.corner { (relative(item.failed_at.filter(|_| dead).unwrap_or(item.created_at), now)) }
         }
     }
+}
+
+/// Each row leads to exactly its own dead letters. `within` is the filter that found them.
+pub fn by_cause(visitor: &Visitor, causes: &[Cause], within: &TypedFilter) -> Markup {
+    let head = html! {
+        th.number { "Count" } th { "Cause" } th { "Reason" } th { "Channel" } th.number { "Began" } th.number { "Latest" }
+    };
+    let cells = |cause: &Cause| {
+        let TypedFilter { tenant, channel, .. } = links::of_channel(&cause.tenant, &cause.channel);
+        let (reason, error) = (cause.reason.map(|reason| reason.to_string()), cause.error_filter.clone());
+        let matching = TypedFilter { tenant, channel, reason, error, ..within.clone() };
+        html! {
+            td.number { b { (number(cause.count)) } }
+            td.lead.grow { a.row.error href=(links::filtered(links::DEAD_LETTERS, &matching)) { (cause.error) } }
+            td { @if let Some(reason) = cause.reason { (badges::reason(reason)) } }
+            td { (badges::channel_name(visitor, &cause.tenant, &cause.channel, cause.reason == Some(Reason::UnknownChannel))) }
+            td.number.quiet data-before="began" { (relative(cause.first_at, visitor.now)) }
+            td.number.quiet.corner { (relative(cause.last_at, visitor.now)) }
+        }
+    };
+    row_table("Causes", head, causes.iter().map(cells))
 }

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::{badges, layout, links};
 use crate::{
-    html::{Rendered, Visitor, empty, moment, prose, relative, with_query},
+    html::{Rendered, Visitor, empty, moment, prose, relative, row_table, with_query},
     input::Segments,
     problem::{Problem, Result},
 };
@@ -38,12 +38,8 @@ impl Table<'_> {
                 @if let Some(kind) = self.makes { a.button.primary href=(links::form("edit", kind, "", "")) { "New " (kind.replace('-', " ")) } }
             }
             section.card {
-                @if self.rows.is_empty() { (empty("None yet", prose(self.advice))) } @else {
-                    table.rows aria-label=(self.title) {
-                        thead { tr { @for column in self.columns { th { (column) } } } }
-                        tbody { @for row in &self.rows { tr { (row) } } }
-                    }
-                }
+                @if self.rows.is_empty() { (empty("None yet", prose(self.advice))) }
+                @else { (row_table(self.title, html! { @for column in self.columns { th { (column) } } }, self.rows)) }
             }
             @if let Some(after) = &self.next {
                 @let next = with_query(self.section, &[("tenant", visitor.query.get("tenant").unwrap_or_default()), ("after", after)]);

@@ -1,8 +1,8 @@
 //! Signing in and out.
 
 use axum::{
-    extract::{RawQuery, State},
-    http::{HeaderMap, Method, StatusCode, header},
+    extract::State,
+    http::{HeaderMap, Method, StatusCode, Uri, header},
     response::{AppendHeaders, IntoResponse, Redirect, Response},
 };
 use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
@@ -38,8 +38,8 @@ fn begin(console: &Console, headers: &HeaderMap, session: &str, next: &str) -> R
 
 /// A browser answers this challenge with the password in the URL, and from then on sends that with every page of the
 /// console. No other page challenges, so nobody is asked to type one.
-pub async fn enter(State(console): Shared, headers: HeaderMap, RawQuery(query): RawQuery) -> Result<Response> {
-    let fields = Fields::parse(query.unwrap_or_default());
+pub async fn enter(State(console): Shared, headers: HeaderMap, uri: Uri) -> Result<Response> {
+    let fields = Fields::parse(uri.query().unwrap_or_default());
     let next = links::within_console(fields.get("next"));
     if session::recognise(&console, &headers).await?.is_some() {
         // A URL without its host would inherit the password.
@@ -50,13 +50,8 @@ pub async fn enter(State(console): Shared, headers: HeaderMap, RawQuery(query): 
         .into_response())
 }
 
-pub async fn by_link(
-    State(console): Shared,
-    method: Method,
-    headers: HeaderMap,
-    RawQuery(query): RawQuery,
-) -> Result<Response> {
-    let fields = Fields::parse(query.unwrap_or_default());
+pub async fn by_link(State(console): Shared, method: Method, headers: HeaderMap, uri: Uri) -> Result<Response> {
+    let fields = Fields::parse(uri.query().unwrap_or_default());
     // A HEAD is something looking the link over, and must not spend it.
     let (Some(local), Some(token), Method::GET) = (console.local(), fields.get("token"), method) else {
         let refusal = fields.get("refused").map(|_| "That key is unknown or revoked.");

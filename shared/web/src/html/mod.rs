@@ -13,7 +13,7 @@ pub use self::{
     notice::{Draft, Notice, Outcome},
     visitor::{Fields, Visitor, with_query},
     widgets::{
-        Rendered, badge, capital, counted, document, empty, hidden, moment, number, plural, prose, relative, sentence,
-        utc,
+        Rendered, badge, capital, counted, document, empty, hidden, moment, number, plural, prose, relative, row_table,
+        sentence, utc,
     },
 };

@@ -82,6 +82,16 @@ pub fn hidden(pairs: &[(impl Render, impl Render)]) -> Markup {
     html! { @for (name, value) in pairs { input type="hidden" name=(name) value=(value); } }
 }
 
+/// `head` and each of `rows` are the cells of one row.
+pub fn row_table(label: &str, head: Markup, rows: impl IntoIterator<Item = Markup>) -> Markup {
+    html! {
+        table.rows aria-label=(label) {
+            thead { tr { (head) } }
+            tbody { @for cells in rows { tr { (cells) } } }
+        }
+    }
+}
+
 pub fn empty(title: &str, advice: Markup) -> Markup {
     html! { div.empty { h3 { (title) } p.prose { (advice) } } }
 }

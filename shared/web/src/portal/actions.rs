@@ -59,11 +59,8 @@ async fn test(Visitor { who, instance, posted, .. }: &Visitor, id: &str) -> Resu
     let answered = test.status_code.map(|code| format!("HTTP {code} in {} ms", test.duration_ms));
     let (verdict, result) = (if test.sent { "was delivered" } else { "failed" }, answered.or(test.error));
     let details = Vec::from_iter(test.response.filter(|_| !test.sent));
-    Ok(Notice {
-        refused: !test.sent,
-        details,
-        ..Notice::done(format!("The test {verdict}: {}.", result.unwrap_or_default()))
-    })
+    let said = Notice::done(format!("The test {verdict}: {}.", result.unwrap_or_default()));
+    Ok(Notice { refused: !test.sent, details, ..said })
 }
 
 async fn recover(Visitor { who, instance, posted, .. }: &Visitor, id: &str) -> Result<Notice> {

@@ -131,14 +131,13 @@ fn refusal(guest: &Visitor, old: Option<&Endpoint>, error: Error) -> Result<Noti
     let is_credential =
         |key: &str| old.is_some_and(|old| old.credentials.iter().any(|own| key.split('.').nth(1) == Some(own)));
     let fault = match &error {
-        Error::Invalid(fault) if fault.key == "config.url" => Some(("url".into(), fault.cause.clone())),
-        Error::Invalid(fault) if fault.key.starts_with("event_types") => {
-            Some(("other_types".into(), fault.cause.clone()))
-        }
-        Error::Invalid(fault) if is_credential(&fault.key) => Some(("drop".into(), MOVED.into())),
+        Error::Invalid(fault) if fault.key == "config.url" => Some(("url", &*fault.cause)),
+        Error::Invalid(fault) if fault.key.starts_with("event_types") => Some(("other_types", &*fault.cause)),
+        Error::Invalid(fault) if is_credential(&fault.key) => Some(("drop", MOVED)),
         Error::Invalid(_) | Error::Conflict(_) | Error::Forbidden(_) => None,
         _ => return Err(error.into()),
     };
+    let fault = fault.map(|(field, cause)| (field.into(), cause.into()));
     let typed = guest.posted.0.iter().filter(|(field, _)| FIELDS.contains(&field.as_str()));
     let typed = typed.map(|(field, text)| (field.clone(), one_line(text, 4096))).collect();
     let notice = if fault.is_some() { Notice::default() } else { Notice::refusal(&error.to_string()) };

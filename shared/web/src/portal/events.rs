@@ -18,7 +18,7 @@ use super::{frame, words};
 use crate::{
     html::{Notice, Outcome, Rendered, Visitor, empty, json, moment, number, relative, with_query},
     input::Segments,
-    problem::{Problem, Result},
+    problem::{Problem, Result, found},
 };
 
 fn url(guest: &Visitor, event: &Summary) -> String {
@@ -43,10 +43,8 @@ pub fn table(guest: &Visitor, events: &[Summary]) -> Markup {
 
 async fn find(guest: &Visitor, id: &str) -> Result<Attempts> {
     let missing = || Problem::not_found("there is no such event, or it is no longer kept");
-    match deliveries::attempts(&guest.who, &guest.instance, &id.parse().map_err(|_| missing())?).await {
-        Err(Error::NotFound(_)) => Err(missing()),
-        event => Ok(event?),
-    }
+    let id = id.parse().map_err(|_| missing())?;
+    found(deliveries::attempts(&guest.who, &guest.instance, &id).await)?.ok_or_else(missing)
 }
 
 pub async fn page(guest: Visitor, Segments((_, id)): Segments<(String, String)>) -> Result<Rendered> {
@@ -54,11 +52,11 @@ pub async fn page(guest: Visitor, Segments((_, id)): Segments<(String, String)>)
         (&guest, find(&guest, &id).await?);
     let endpoint = endpoints::get(who, instance, &summary.channel, Urls::Whole).await?;
     // Never as it was published: a transformation may take out what the receiver must not see.
-    let payload = match deliveries::sent_request(who, instance, &summary.id, None).await {
-        Err(Error::NotFound(_)) => {
+    let payload = match found(deliveries::sent_request(who, instance, &summary.id, None).await)? {
+        Some(request) => Some(request.body),
+        None => {
             deliveries::export(who, instance, summary.clone()).await?.and_then(|it| Some(it.activity?.get().into()))
         }
-        request => Some(request?.body),
     };
     let title = summary.event_type.as_deref().unwrap_or("Event");
     let body = html! {

@@ -1,4 +1,4 @@
-//! Portal access, and health.
+//! Portal access.
 
 use std::{sync::Arc, time::Duration};
 
@@ -66,15 +66,7 @@ pub async fn expire_all(app: App, body: Body) -> Result<StatusCode> {
 
 /// Ends the portal link whose token is the bearer.
 pub async fn logout(State(instance): State<Arc<Instance>>, headers: HeaderMap) -> Result<StatusCode> {
-    match portal::end(&instance, bearer::token(&headers).unwrap_or_default()).await? {
-        true => Ok(StatusCode::NO_CONTENT),
-        false => {
-            Err(Problem::new(StatusCode::UNAUTHORIZED, "this takes the token of a portal link that has not ended"))
-        }
-    }
-}
-
-/// It says that the server answers. `/health` says whether messages move.
-pub async fn health() -> StatusCode {
-    StatusCode::NO_CONTENT
+    let ended = portal::end(&instance, bearer::token(&headers).unwrap_or_default()).await?;
+    let refusal = || Problem::new(StatusCode::UNAUTHORIZED, "this takes the token of a portal link that has not ended");
+    ended.then_some(StatusCode::NO_CONTENT).ok_or_else(refusal)
 }

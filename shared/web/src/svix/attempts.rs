@@ -25,9 +25,8 @@ use super::{
     lists::{List, Order, PAGE_BYTES, Search},
     messages::{self, MessageOut},
     path::App,
-    wire::found,
 };
-use crate::problem::{Problem, Result};
+use crate::problem::{Problem, Result, found};
 
 const FILTERS: [&str; 9] =
     ["limit", "iterator", "status", "channel", "before", "after", "with_content", "expanded_statuses", "event_types"];
@@ -122,8 +121,8 @@ pub async fn of_endpoint(app: App, search: Search) -> Result<Json<List<Joined<BT
     let (endpoint, limit) = (app.endpoint_named(&app.path.endpoint, Urls::Whole).await?, search.limit()?);
     // An iterator is a listing's cursor, and the last attempt that was given of the delivery there.
     let (cursor, last) = search.iterator()?.map(|iterator| iterator.split_once('.').unwrap_or((iterator, ""))).unzip();
-    let (last, mut listing) =
-        (last.and_then(read_attempt_id), app.deliveries(filter_of(&endpoint, &search)?, cursor).await?);
+    let last = last.and_then(read_attempt_id);
+    let mut listing = app.deliveries(filter_of(&endpoint, &search)?, cursor).await?;
     let (mut ids, mut data, mut bytes) = (Vec::from_iter(last.iter().map(|(id, _)| id.clone())), Vec::new(), 0);
     let mut iterator = search.iterator()?.map(String::from);
     for _ in 0..READS {

@@ -11,17 +11,18 @@ use super::{
 use crate::{
     bearer::Keyed,
     input::{Body, Segments},
-    problem::Result,
+    problem::{Result, found},
 };
+
+type Name = Segments<String>;
 
 pub const FIELDS: [&str; 6] = ["name", "description", "archived", "deprecated", "schemas", "groupName"];
 const FIRST_VERSION: &str = "1";
 
 fn out(entry: &EventType, with_content: bool) -> Value {
     let mut schemas = entry.other_schemas.clone();
-    schemas.extend(
-        entry.schema.clone().map(|schema| (entry.schema_version.as_deref().unwrap_or(FIRST_VERSION).into(), schema)),
-    );
+    let version = entry.schema_version.as_deref().unwrap_or(FIRST_VERSION);
+    schemas.extend(entry.schema.clone().map(|schema| (version.into(), schema)));
     let fields = json!({
         "name": entry.name,
         "description": entry.description,
@@ -39,11 +40,8 @@ pub fn changed(name: &str, old: Option<EventType>, body: &Value, change: Change)
     Fault::unless(body["name"].is_null() || body["name"] == name, "name", "is not the one in the URL")?;
     change.require_text(body, "description")?;
     let mut entry = json!(old.unwrap_or_else(|| EventType { name: name.into(), ..EventType::default() }));
-    for (theirs, ours) in
-        [("description", "description"), ("archived", "archived"), ("deprecated", "deprecated"), ("groupName", "group")]
-    {
-        change.copy(body, theirs, &mut entry, ours);
-    }
+    ["description", "archived", "deprecated"].iter().for_each(|key| change.copy(body, key, &mut entry, key));
+    change.copy(body, "groupName", &mut entry, "group");
     let Some(schemas) = change.of(body, &["schemas"]) else { return EventType::parse(&entry) };
     let mut versions: Map<_, _> = serde_json::from_value::<Option<_>>(schemas.clone())
         .map_err(|_| Fault::new("schemas", "must be an object"))?
@@ -81,28 +79,24 @@ pub async fn create(Keyed(who, instance): Keyed, body: Body) -> Result<Stored> {
     Ok(wire::stored(true, out(&event_types::put(&who, &instance, name, want).await?, true)))
 }
 
-pub async fn show(Keyed(who, instance): Keyed, Segments(name): Segments<String>) -> Result<Json<Value>> {
+pub async fn show(Keyed(who, instance): Keyed, Segments(name): Name) -> Result<Json<Value>> {
     Ok(Json(out(&event_types::get(&who, &instance, &name).await?, true)))
 }
 
-pub async fn put(Keyed(who, instance): Keyed, Segments(name): Segments<String>, body: Body) -> Result<Stored> {
-    let (body, old) = (body.object()?, wire::found(event_types::get(&who, &instance, &name).await)?);
+pub async fn put(Keyed(who, instance): Keyed, Segments(name): Name, body: Body) -> Result<Stored> {
+    let (body, old) = (body.object()?, found(event_types::get(&who, &instance, &name).await)?);
     let want = |old| Ok(changed(&name, old, &body, Change::Whole)?);
     Ok(wire::stored(old.is_none(), out(&event_types::put(&who, &instance, &name, want).await?, true)))
 }
 
-pub async fn patch(Keyed(who, instance): Keyed, Segments(name): Segments<String>, body: Body) -> Result<Json<Value>> {
+pub async fn patch(Keyed(who, instance): Keyed, Segments(name): Name, body: Body) -> Result<Json<Value>> {
     let (body, _) = (body.object()?, event_types::get(&who, &instance, &name).await?);
     let want = |old| Ok(changed(&name, old, &body, Change::Part)?);
     Ok(Json(out(&event_types::put(&who, &instance, &name, want).await?, true)))
 }
 
 /// It is only archived, unless `expunge` is given.
-pub async fn delete(
-    Keyed(who, instance): Keyed,
-    Segments(name): Segments<String>,
-    search: Search,
-) -> Result<StatusCode> {
+pub async fn delete(Keyed(who, instance): Keyed, Segments(name): Name, search: Search) -> Result<StatusCode> {
     search.only(&["expunge"])?;
     let entry = event_types::get(&who, &instance, &name).await?.as_written();
     let archive = |old: Option<EventType>| Ok(EventType { archived: true, ..old.unwrap_or(entry.clone()) });

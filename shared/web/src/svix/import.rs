@@ -14,12 +14,8 @@ use doorstep_core::{
 };
 use serde_json::{Map, Value, json};
 
-use super::{
-    applications,
-    endpoint_settings::header_patches,
-    endpoints, event_types,
-    wire::{Change, found},
-};
+use super::{applications, endpoints, event_types, wire::Change};
+use crate::problem::found;
 
 /// What a server adds to what it was given.
 const OWN: [&str; 3] = ["id", "createdAt", "updatedAt"];
@@ -40,12 +36,10 @@ pub struct Importer<'a> {
 /// The fields that we offer, and the names of the others that are set.
 fn split(answer: &Value, offered: &[&str]) -> (Value, Vec<String>) {
     let fields = answer.as_object().into_iter().flatten().filter(|(key, _)| !OWN.contains(&key.as_str()));
-    let (kept, others): (Vec<_>, Vec<_>) = fields.partition(|(key, _)| offered.contains(&key.as_str()));
-    let set = others.into_iter().filter(|(_, value)| !value.is_null() && **value != json!([]) && **value != false);
-    (
-        Map::from_iter(kept.into_iter().map(|(key, value)| (key.clone(), value.clone()))).into(),
-        set.map(|(key, _)| format!("its {key}")).collect(),
-    )
+    let (kept, others): (Map<_, _>, Map<_, _>) =
+        fields.map(|(key, value)| (key.clone(), value.clone())).partition(|(key, _)| offered.contains(&key.as_str()));
+    let set = others.into_iter().filter(|(_, value)| !value.is_null() && *value != json!([]) && *value != false);
+    (kept.into(), set.map(|(key, _)| format!("its {key}")).collect())
 }
 
 fn text<'a>(answer: &'a Value, key: &str) -> Result<&'a str> {
@@ -97,7 +91,8 @@ impl Importer<'_> {
         }
         (body["secret"], body["version"]) = (text(secret, "key")?.into(), Value::Null);
         let open = headers["headers"].as_object().cloned().unwrap_or_default();
-        let patches = [endpoints::patches(&body, Change::Whole)?, header_patches(dropped.iter(), open)].concat();
+        let header_patches = endpoints::header_patches(dropped.iter(), open);
+        let patches = [endpoints::patches(&body, Change::Whole)?, header_patches].concat();
         let (action, rotated) = admin::endpoints::import(&who, self.instance, id, &patches, self.dry_run).await?;
         left_out.extend(rotated.then(|| "its secret, which was rotated or revoked here".into()));
         Ok(Imported { action, left_out })

@@ -45,10 +45,9 @@ impl<T> List<T> {
 
     /// A page of all that there are, in the order of their iterators.
     pub fn among(mut all: Vec<(String, T)>, order: Order, after: Option<&str>, limit: usize) -> Json<Self> {
-        all.sort_by(|a, b| if order == Order::Ascending { a.0.cmp(&b.0) } else { b.0.cmp(&a.0) });
-        all.retain(|(own, _)| {
-            after.is_none_or(|after| own != after && (own.as_str() > after) == (order == Order::Ascending))
-        });
+        let compare = |a: &str, b: &str| if order == Order::Ascending { a.cmp(b) } else { b.cmp(a) };
+        all.retain(|(own, _)| after.is_none_or(|after| compare(own, after).is_gt()));
+        all.sort_by(|a, b| compare(&a.0, &b.0));
         Self::cut(all, limit)
     }
 }
@@ -75,24 +74,19 @@ impl Search {
     }
 
     pub fn read<T: std::str::FromStr>(&self, key: &str) -> Result<Option<T>, Fault> {
-        self.text(key)
-            .map(|text| text.to_lowercase().parse())
-            .transpose()
-            .map_err(|_| Fault::new(key, "is not a valid value"))
+        let parsed = self.text(key).map(|text| text.to_lowercase().parse());
+        parsed.transpose().map_err(|_| Fault::new(key, "is not a valid value"))
     }
 
     /// As in Svix, a limit above the largest is lowered to it.
     pub fn limit(&self) -> Result<usize, Fault> {
-        Some(self.read("limit")?.unwrap_or(USUAL_LIMIT).min(LARGEST_LIMIT))
-            .filter(|limit| *limit > 0)
-            .ok_or_else(|| Fault::new("limit", "must be at least 1"))
+        let limit = self.read("limit")?.unwrap_or(USUAL_LIMIT).min(LARGEST_LIMIT);
+        Fault::unless(limit > 0, "limit", "must be at least 1").map(|()| limit)
     }
 
     pub fn iterator(&self) -> Result<Option<&str>, Fault> {
-        match self.text("iterator") {
-            Some(long) if long.len() > 512 => Err(Fault::new("iterator", "this is not one that a list gave out")),
-            iterator => Ok(iterator),
-        }
+        let (iterator, why) = (self.text("iterator"), "this is not one that a list gave out");
+        Fault::unless(iterator.is_none_or(|text| text.len() <= 512), "iterator", why).map(|()| iterator)
     }
 
     pub fn order(&self, usual: Order) -> Result<Order, Fault> {

@@ -28,7 +28,7 @@ use super::{
 use crate::{
     bearer::Keyed,
     input::{Body, Segments},
-    problem::{Problem, Result},
+    problem::{Problem, Result, found},
 };
 
 const FIELDS: [&str; 7] =
@@ -69,11 +69,11 @@ async fn read_out(app: &App, kept: KeptMessage, with_content: bool) -> Result<Me
 
 /// A message that came another way is not kept, so what its delivery holds stands in.
 pub async fn of_delivery(app: &App, delivery: &Summary, with_content: bool) -> Result<MessageOut> {
-    let kept = wire::found(kept::get(&app.who, &app.instance, &delivery.message_id).await)?;
+    let kept = found(kept::get(&app.who, &app.instance, &delivery.message_id).await)?;
     if let Some(kept) = kept.filter(|kept| kept.id == delivery.message_id) {
         return read_out(app, kept, with_content).await;
     }
-    let shown = wire::found(deliveries::show(&app.who, &app.instance, &delivery.id).await)?;
+    let shown = found(deliveries::show(&app.who, &app.instance, &delivery.id).await)?;
     let (tags, deliver_at, activity) =
         shown.map(|shown| (shown.tags, shown.timing.deliver_at, shown.activity)).unwrap_or_default();
     Ok(MessageOut {

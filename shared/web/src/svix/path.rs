@@ -20,11 +20,10 @@ use doorstep_core::{
 };
 use serde::Deserialize;
 
-use super::wire::found;
 use crate::{
     bearer::Keyed,
     input::Segments,
-    problem::{Problem, Result},
+    problem::{Problem, Result, found},
 };
 
 #[derive(Clone, Default, Deserialize)]

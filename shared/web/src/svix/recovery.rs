@@ -26,9 +26,12 @@ use super::{
     attempts::{SENDING, STATUS_TEXTS, status_of},
     lists::Search,
     path::App,
-    wire::{self, found},
+    wire,
 };
-use crate::{input::Body, problem::Result};
+use crate::{
+    input::Body,
+    problem::{Result, found},
+};
 
 type Accepted = (StatusCode, Json<Value>);
 

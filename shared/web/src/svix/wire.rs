@@ -2,7 +2,7 @@
 
 use axum::{Json, http::StatusCode};
 use doorstep_core::{
-    Error, Fault,
+    Fault,
     domain::{
         text::one_line,
         time::{Stamps, Time},
@@ -11,10 +11,6 @@ use doorstep_core::{
 use serde_json::{Value, json};
 
 pub const UNOFFERED: &str = "Doorstep does not offer this field";
-
-pub fn found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
-    if let Err(Error::NotFound(_)) = result { Ok(None) } else { result.map(Some) }
-}
 
 /// Refuses a field that is set and is not among these.
 pub fn only(body: &Value, offered: &[&str]) -> Result<(), Fault> {

@@ -1,10 +1,18 @@
-//! A delivery's life in order: its arrival, each attempt and replay, and what comes next.
+//! A delivery's life in order, from its arrival to what comes next, and each attempt's request as it was sent.
 
-use doorstep_core::{admin::deliveries::Shown, domain::record::Attempt, domain::status::Status, domain::time::Time};
+use doorstep_core::{
+    admin::deliveries::{self, Shown},
+    domain::{ids::DeliveryId, record::Attempt, status::Status, time::Time},
+    store::request::SentRequest,
+};
 use maud::{Markup, html};
 
-use super::request;
-use crate::html::{moment, number};
+use super::{layout, links};
+use crate::{
+    html::{Rendered, Visitor, json, moment, number},
+    input::{Segments, delivery_id},
+    problem::{Problem, Result},
+};
 
 fn entry(tone: &str, title: Markup, at: Option<Time>, now: Time, more: Markup) -> Markup {
     html! { li.(tone) { p { (title) } @if let Some(at) = at { p.when { (moment(at, now)) } } (more) } }
@@ -44,7 +52,7 @@ pub fn timeline(shown: &Shown, now: Time) -> Markup {
             (step("past", "Received", Some(summary.created_at)))
             @for (past, place) in shown.history.iter().zip(1..) {
                 @if let Some(by) = &past.replayed_by { (replayed(by, past.replayed_at)) }
-                (attempt(past, &request::url(&summary.id, place), now))
+                (attempt(past, &request_url(&summary.id, place), now))
             }
             @if let Some(replay) = untried_replay { (replayed(&replay.by, Some(replay.at))) }
             @match (summary.status, summary.next_attempt_at) {
@@ -59,4 +67,44 @@ pub fn timeline(shown: &Shown, now: Time) -> Markup {
             }
         }
     }
+}
+
+/// `entry` is the attempt's place in the history, from 1.
+fn request_url(id: &DeliveryId, entry: usize) -> String {
+    format!("{}/request?entry={entry}", links::delivery(id))
+}
+
+fn asked_entry(visitor: &Visitor) -> Result<usize> {
+    let entry = visitor.query.get("entry").and_then(|entry| entry.parse().ok());
+    entry.ok_or_else(|| Problem::bad_request("entry: must be the place of an attempt, from 1"))
+}
+
+pub fn request_card(id: &DeliveryId, entry: usize, title: &str, request: &SentRequest) -> Markup {
+    html! {
+        section.card #request {
+            header { h2 { (title) } a.aside href=(request_url(id, entry).replace('?', "/body?")) { "Exact body" } }
+            @if let (Some(method), Some(url)) = (&request.method, &request.url) {
+                dl.facts {
+                    dt { code { (method) } } dd { code { (url) } }
+                    @for (name, value) in &request.headers { dt { code { (name) } } dd { code { (value) } } }
+                }
+            }
+            (json::text_block(&request.body, "Request body"))
+        }
+    }
+}
+
+pub async fn request_page(visitor: Visitor, Segments(id): Segments<String>) -> Result<Rendered> {
+    let (id, entry) = (delivery_id(&id)?, asked_entry(&visitor)?);
+    let request = deliveries::sent_request(&visitor.who, &visitor.instance, &id, Some(entry)).await?;
+    let body = html! {
+        div.heading { h1 { "Request " (entry) " of " a.name href=(links::delivery(&id)) { (id) } } }
+        (request_card(&id, entry, "As it was sent", &request))
+    };
+    Ok(layout::page(&visitor, links::DELIVERIES, "Request", body))
+}
+
+pub async fn request_body(visitor: Visitor, Segments(id): Segments<String>) -> Result<String> {
+    let (id, entry) = (delivery_id(&id)?, asked_entry(&visitor)?);
+    Ok(deliveries::sent_request(&visitor.who, &visitor.instance, &id, Some(entry)).await?.body)
 }
