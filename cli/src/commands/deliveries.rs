@@ -151,7 +151,7 @@ pub async fn show(Session { who, instance, out }: &Session, id: &DeliveryId) -> 
         ("order key", timing.order_key),
         ("waits for", timing.waiting_for.map(|head| format!("{head}, the head of its key's line"))),
         ("blocks", timing.blocks_its_key.then(|| "its key, until it is replayed and sent, or discarded".into())),
-        ("out of order", timing.out_of_order.then(|| "its key has gone on without it".into())),
+        ("out of order", timing.out_of_order.then(|| "it has left its key's line".into())),
         ("not before", timing.deliver_at.map(|at| at.cell())),
         ("expires", timing.expires_at.map(|at| at.cell())),
         ("next attempt", summary.next_attempt_at.map(|at| at.cell())),

@@ -16,9 +16,9 @@ use std::sync::Arc;
 
 use axum::{
     Extension, Router,
-    extract::DefaultBodyLimit,
+    extract::{DefaultBodyLimit, Request},
     http::{HeaderValue, StatusCode},
-    middleware::map_response,
+    middleware::{Next, from_fn, map_response},
     response::Response,
 };
 use doorstep_core::flow::Instance;
@@ -44,7 +44,16 @@ pub fn router(instance: Arc<Instance>, hosting: Hosting) -> Router {
         .fallback(async || Problem::not_found("there is no such path; /openapi.json lists them"))
         .layer(DefaultBodyLimit::max(input::BODY_BYTES))
         .layer(Extension(input::Scheme(if public { "https" } else { "http" })))
+        .layer(from_fn(see_through))
         .layer(map_response(harden))
+}
+
+/// A change, with its entry in the audit log, goes on when its client hangs up.
+async fn see_through(request: Request, next: Next) -> Response {
+    if request.method().is_safe() {
+        return next.run(request).await;
+    }
+    tokio::spawn(next.run(request)).await.unwrap_or_else(|ended| std::panic::resume_unwind(ended.into_panic()))
 }
 
 async fn harden(mut response: Response) -> Response {

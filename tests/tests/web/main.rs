@@ -2,6 +2,7 @@
 
 mod access;
 mod actions;
+mod between;
 mod canaries;
 mod channels;
 mod customers;

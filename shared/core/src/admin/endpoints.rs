@@ -188,11 +188,7 @@ pub async fn change(who: &Principal, instance: &Instance, name: &str, patches: &
 pub async fn delete(who: &Principal, instance: &Instance, name: &str) -> Result<()> {
     who.require(Right::ChangeEndpoints)?;
     let key = find::find(who, instance, name).await?.key();
-    // A tenant's key could make it again under the same id, without the pause.
-    let gate: Gate = instance.documents().read(&key.to_string()).await?.unwrap_or_default();
-    if who.role == Role::Tenant && gate.is_paused_by_operator() {
-        return Err(Error::Forbidden("an operator has paused this endpoint, so only an operator can delete it".into()));
-    }
+    guard::check_unpaused(who, instance, &key, "delete").await?;
     let own = Filter { tenant: Some(key.tenant.clone()), channel: Some(key.channel.clone()), ..Filter::default() };
     cancel_waiting(who, instance, own).await?;
     save::remove(who, instance, &key).await.map(drop)
@@ -201,7 +197,7 @@ pub async fn delete(who: &Principal, instance: &Instance, name: &str) -> Result<
 pub(super) async fn cancel_waiting(who: &Principal, instance: &Instance, filter: Filter) -> Result<()> {
     let options = Options { by: who.name().await, authority: who.authority(), ..Options::default() };
     let (command, filter) = (Command { action: Action::Cancel, options }, filter.as_of(instance.now()));
-    Bulk::new(instance, command, filter, Direction::OldestFirst, None).await?.step(CANCELLED_AT_ONCE).await.map(drop)
+    Bulk::new(instance, command, filter, Direction::NewestFirst, None).await?.step(CANCELLED_AT_ONCE).await.map(drop)
 }
 
 /// Makes or changes an endpoint that a Svix server has, under its id there. Its subscription may name event types that

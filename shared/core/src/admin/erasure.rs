@@ -14,9 +14,9 @@ use super::{
 };
 use crate::{
     Error, Fault, Result,
-    domain::{Channel, Rule, labels, limits},
+    domain::{Channel, Rule, Tenant, labels, limits},
     flow::{Action, Command, Instance, action::Options},
-    store::{Direction, Filter, Listing, View, origin::Subject, roster::Roster},
+    store::{Direction, Filter, Listing, View, aliases::Namespace, origin::Subject, roster::Roster},
     worker::jobs::JobRequest,
 };
 
@@ -27,31 +27,40 @@ pub async fn erase(who: &Principal, instance: &Instance, tenant: &str, subject: 
     let who = &names::narrow(who, instance, Some(tenant)).await?;
     names::require(who, instance).await?;
     let all = Filter { tenant: who.tenant.clone(), ..Filter::default() };
-    let filter = match subject {
+    let filters = match subject {
         Subject::Message(id) => {
             let most = limits::MESSAGE_ID_BYTES;
             Fault::unless((1..=most).contains(&id.len()), "message_id", &format!("must be 1 to {most} bytes long"))?;
-            let kept = kept::with_event_id(instance.documents(), who.tenant(), &id).await?.pop();
-            let own = Filter { message_id: Some(id), ..all.clone() };
             // One message may have as its id what another has as its `eventId`.
-            let mut listing =
-                Listing::open(&instance.ports, View::Deliveries, &own, Direction::NewestFirst, None).await?;
-            if kept.is_some() && listing.next().await?.is_some() {
-                start(who, instance, own.clone()).await?;
-            }
-            Filter { message_id: kept.or(own.message_id), ..all }
+            let ids = kept::with_event_id(instance.documents(), who.tenant(), &id).await?.into_iter().chain([id]);
+            ids.map(|id| Filter { message_id: Some(id), ..all.clone() }).collect()
         }
         Subject::Tag(tag) => {
             labels::check_tag(&tag).map_err(|why| Error::at("tag", why))?;
-            Filter { tag: Some(tag), ..all }
+            vec![Filter { tag: Some(tag), ..all }]
         }
-        Subject::All => all,
+        Subject::All => vec![all],
     };
-    start(who, instance, filter).await
+    start(who, instance, filters).await
 }
 
-async fn start(who: &Principal, instance: &Instance, filter: Filter) -> Result<JobView> {
-    let command = Command { action: Action::Erase, options: Options { by: who.name().await, ..Options::default() } };
+/// The job has the first filter, and takes in turn each other that finds something.
+async fn start(who: &Principal, instance: &Instance, mut filters: Vec<Filter>) -> Result<JobView> {
+    let documents = instance.documents();
+    // A message that came before its tenant had the uid is a dead letter under that name.
+    if let Some(Tenant { uid: Some(uid), .. }) = names::stored(documents, who.own_tenant()).await?
+        && !Namespace::Tenants.is_an_id(documents, &uid).await?
+    {
+        filters.extend(filters.clone().into_iter().map(|filter| Filter { tenant: Some(uid.clone()), ..filter }));
+    }
+    let (filter, mut further) = (filters.remove(0), Vec::new());
+    for other in filters {
+        let mut listing =
+            Listing::open(&instance.ports, View::Deliveries, &other, Direction::NewestFirst, None).await?;
+        further.extend(listing.next().await?.map(|_| other.as_of(instance.now())));
+    }
+    let options = Options { by: who.name().await, further, ..Options::default() };
+    let command = Command { action: Action::Erase, options };
     jobs::submit(who, instance, JobRequest { command, filter, rate: None, expected: None, attended: false }).await
 }
 
@@ -75,7 +84,7 @@ pub async fn delete_tenant(who: &Principal, instance: &Instance, name: &str) -> 
     portal::end_all(documents, id).await?;
     // Without their channels, they would be dead letters that somebody is paged for. The job takes any that are left.
     cancel_waiting(who, instance, all.clone()).await?;
-    let job = start(who, instance, all).await?;
+    let job = start(who, instance, vec![all]).await?;
     for rule in documents.read_in::<Rule>(who.scope()).await? {
         rules::remove(who, instance, id, &rule.id).await?;
     }

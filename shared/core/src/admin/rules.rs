@@ -61,6 +61,10 @@ pub async fn put(who: &Principal, instance: &Instance, id: &str, mut written: Va
     let ids = BTreeMap::from_iter(by_uid.chain(channels.iter().map(|channel| (&*channel.id, &channel.id))));
     check_rule(instance, &rule, |name| ids.contains_key(name))?;
     rule.channels = rule.channels.iter().map(|name| ids[name.as_str()].clone()).collect();
+    // It would keep messages from the company's own channels.
+    if rule.stop_processing && !who.hidden(documents).await?.is_empty() {
+        return Err(Error::Forbidden("only an operator can give a rule of this tenant `stop_processing`".into()));
+    }
     match documents.read::<Rule>(&Rule::key(&rule.tenant, id)).await? {
         None => owners::set(documents, &Name::rule(&rule.tenant, id), Some(&Owner::Api)).await?,
         Some(old) if visible(who, instance, vec![old.clone()]).await?.is_empty() => {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     domain::{Ask, Authority, Event, Reason, Record, Role, State, Status, Time},
-    store::View,
+    store::{Filter, View},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::VariantArray)]
@@ -130,6 +130,8 @@ pub struct Options {
     pub to: Option<String>,
     /// The time that `reschedule` gives.
     pub at: Option<Time>,
+    /// What an erasure takes after its own filter: the same, under other names.
+    pub further: Vec<Filter>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use indexmap::IndexMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -10,6 +12,7 @@ use super::{
     action::{Action, Command, Picked},
     backfill,
     instance::Instance,
+    lines::Line,
     run::Run,
     shell,
 };
@@ -71,12 +74,14 @@ pub async fn listing<'a>(
     }))
 }
 
-/// Whether the record is withdrawn or scheduled, and the command does not name it.
+/// Whether the record is withdrawn or scheduled and the command does not name it, or a backfill finds it on its way.
 pub fn leaves_out(run: &Run<'_>, command: &Command, filter: &Filter, record: &Record) -> bool {
     let event = command.event(record, record.updated_at, Picked::ByFilter(filter.reason), run.now());
     match (command.action, transition(Some(record), event, &run.context(None))) {
-        // It is scheduled on the other channel too.
-        (Action::Backfill, _) => record.withdrawal(run.now()).is_some(),
+        (Action::Backfill, _) => {
+            let in_place = command.options.to == filter.channel;
+            record.withdrawal(run.now()).is_some() || (in_place && matches!(event, Event::SendNow(_)))
+        }
         // A replay would only put it back on its schedule.
         (Action::Recover, _) => !record.is_its_receivers(run.now()),
         (_, refused) => matches!(refused, Err(Refusal::Withdrawn(_) | Refusal::Scheduled)),
@@ -120,17 +125,25 @@ impl<'a> Bulk<'a> {
     }
 
     async fn act_on(&mut self, run: &Run<'_>, page: &[Summary]) -> Result<()> {
-        let results = concurrently(page.iter().map(|listed| self.act(run, listed)).collect()).await;
+        // What is done to one delivery of a key moves its line, so those take turns.
+        let mut keys = IndexMap::<_, Vec<_>>::new();
+        for listed in page {
+            let key = listed.order_mark.as_ref().unwrap_or(&listed.id.0);
+            keys.entry((&listed.tenant, &listed.channel, key)).or_default().push(listed);
+        }
+        let results = concurrently(keys.values().map(|same| self.act_in_turn(run, same)).collect()).await;
         let (action, mut failure) = (self.command.action, None);
-        for (result, listed) in results.into_iter().zip(page) {
+        for (result, listed) in results.into_iter().flatten().zip(keys.values().flatten()) {
             use Refusal::*;
             match (result, action) {
                 (Ok(None | Some(Err(Withdrawn(_) | Scheduled))), _) => continue,
                 (Ok(Some(Ok(()))), _) => self.tally.done += 1,
+                // These are on their way, or have gone since the gate or their line was hurried.
+                (Ok(Some(Err(InLine | Limited | UnderWay | MovedOn | Ended(_)))), Action::Recover) => {
+                    self.tally.done += 1
+                }
                 (Ok(Some(Err(Missing | MovedOn | Changed(_) | NotDead(_) | Ended(Status::Failed)))), _)
-                | (Ok(Some(Err(Ended(_)))), Action::SendNow | Action::Recover) => self.tally.taken += 1,
-                // These are on their way.
-                (Ok(Some(Err(InLine | Limited | UnderWay))), Action::Recover) => self.tally.done += 1,
+                | (Ok(Some(Err(Ended(_)))), Action::SendNow) => self.tally.taken += 1,
                 (Ok(Some(Err(refusal))), _) => self.tally.refuse(format!("{} {refusal}", listed.id)),
                 (Err(Error::Conflict(why)), _) => self.tally.refuse(why),
                 (Err(error), _) => failure = Some(error),
@@ -141,6 +154,14 @@ impl<'a> Bulk<'a> {
             }
         }
         failure.map_or(Ok(()), Err)
+    }
+
+    async fn act_in_turn(&self, run: &Run<'_>, listed: &[&Summary]) -> Vec<Result<Option<Result<(), Refusal>>>> {
+        let mut results = Vec::new();
+        for one in listed {
+            results.push(self.act(run, one).await);
+        }
+        results
     }
 
     /// `None` if it is left out.
@@ -155,7 +176,16 @@ impl<'a> Bulk<'a> {
             (Action::Backfill, _) => Box::pin(backfill::send(run, record, command, event)).await?,
             (Action::Recover, Event::Replay(_)) if command.has_replayed(&record) => Err(Refusal::MovedOn),
             (Action::Recover, _) if matches!(record.state(), State::Sent { .. }) => Err(Refusal::MovedOn),
+            (Action::Recover, _) if is_blocked(run, &record).await? => Err(Refusal::Blocked),
             (action, _) => acting::carry_out(run, record, action, event).await?,
         }))
     }
+}
+
+/// Whether it is in a line whose head is a dead letter.
+async fn is_blocked(run: &Run<'_>, record: &Record) -> Result<bool> {
+    let (State::InLine { .. }, Some(line)) = (record.state(), Line::of(record)) else { return Ok(false) };
+    let Some(first) = line.first(run.ports).await? else { return Ok(false) };
+    let head = shell::read(run.ports, &first.id).await?;
+    Ok(head.is_some_and(|head| head.holds_its_key() && matches!(head.state(), State::Dead { .. })))
 }

@@ -7,7 +7,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::documents::{Document, Documents};
+use super::{
+    documents::{Document, Documents},
+    ports::Ports,
+};
 use crate::{
     Error, Result,
     domain::{Channel, ChannelKey, DEFAULT_TENANT, Tenant, Time, ids},
@@ -30,6 +33,19 @@ impl Document for Alias {
 pub enum Namespace<'a> {
     Tenants,
     ChannelsOf(&'a str),
+}
+
+/// The channels of any tenant that have the uid.
+pub async fn channels_with(ports: &Ports, uid: &str) -> Result<Vec<ChannelKey>> {
+    let mut found = Vec::new();
+    for alias in ports.config.list(Alias::KIND, "").await? {
+        if let Some((tenant, _)) = alias.key.split_once('/').filter(|(tenant, name)| !tenant.is_empty() && *name == uid)
+        {
+            let id = Namespace::ChannelsOf(tenant).find(Documents::new(ports), uid).await?;
+            found.extend(id.map(|id| ChannelKey::new(tenant, id)));
+        }
+    }
+    Ok(found)
 }
 
 impl Namespace<'_> {

@@ -21,7 +21,9 @@ pub fn difference(stored: &Record, schedule: &Schedule, labels: &Labels, typed: 
     let other_times = match &old.asked {
         // A record may have been stored with its times and no mark of them.
         None if old.start.or(old.end).is_some() => schedule.asked.is_none() || old.end != schedule.end,
-        asked => *asked != schedule.asked,
+        // Nor did it keep a time that had passed.
+        None => schedule.start.or(schedule.end).is_some(),
+        Some(asked) => asked != schedule.asked.as_deref().unwrap_or_default(),
     };
     // A backfill's copy has no order key.
     let other_key = (old.position.is_some() || stored.replays == 0)

@@ -8,7 +8,7 @@ use super::erasure::{self, Progress};
 use crate::{
     Error, Result,
     domain::{Carrier, DAY, Time, ids, one_line},
-    flow::{Action, Bulk, Command, Instance, Run, Tally, erase::Erased},
+    flow::{Action, Bulk, Command, Instance, Run, Tally, action::Options, erase::Erased},
     store::{Direction, Document, Filter, MOST_RACES, Wakes, documents::busy},
 };
 
@@ -42,12 +42,15 @@ pub struct Job {
     pub erased: Option<Erased>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     erasure: Option<Progress>,
+    /// How many of an erasure's filters are done.
+    #[serde(default)]
+    round: usize,
     step: u64,
     /// The ticket that took the last step.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     carrier: Option<Carrier>,
     cursor: Option<String>,
-    /// A job that was stored without it has begun at the newest, and goes on that way.
+    /// Without it, a job goes from the newest.
     #[serde(default)]
     oldest_first: bool,
 }
@@ -123,10 +126,12 @@ pub async fn submit(run: &Run<'_>, request: JobRequest) -> Result<Job> {
     let mut job = Job {
         id: String::new(),
         filter: filter.as_of(now),
-        oldest_first: true,
+        // A line is cancelled from its end, or each cancel would give the next its turn.
+        oldest_first: command.action != Action::Cancel,
         started_by: Some(one_line(&command.options.by, 200)),
         erased: (command.action == Action::Erase).then(Erased::default),
         erasure: None,
+        round: 0,
         carrier: None,
         command,
         rate,
@@ -217,11 +222,13 @@ pub(super) async fn step(
     if still_after(run, &job).await?.is_some() {
         // It only notes that it has looked.
     } else if job.command.action == Action::Erase {
-        let erasure;
-        (removed, erasure) =
-            Box::pin(erasure::step(run, &job.filter, &job.command.options.by, job.erasure.clone().unwrap_or_default()))
-                .await?;
-        (next, page.done) = (Job { finished: erasure.is_none(), erasure, after: None, ..job }, removed.deliveries);
+        let Options { by, further, .. } = &job.command.options;
+        let filter = job.round.checked_sub(1).map_or(&job.filter, |n| &further[n]);
+        let (erased, erasure) =
+            Box::pin(erasure::step(run, filter, by, job.erasure.clone().unwrap_or_default())).await?;
+        let round = job.round + usize::from(erasure.is_none());
+        next = Job { finished: round > further.len(), round, erasure, after: None, ..job };
+        (removed, page.done) = (erased, erased.deliveries);
     } else {
         let mut bulk = job.bulk(instance).await?;
         let cursor = bulk.step(job.rate.map_or(PAGE, |rate| PAGE.min(rate as usize))).await?;

@@ -132,7 +132,7 @@ fn order_notice(timing: &Timing) -> Markup {
         } @else if timing.blocks_its_key {
             p.notice.warn #order { "Its order key waits until this is replayed and sent, or discarded." }
         } @else if timing.out_of_order {
-            p.notice.warn #order { "Its order key has gone on without it, so a replay is out of order." }
+            p.notice.warn #order { "It has left its order key's line, so a replay is out of order." }
         }
     }
 }
@@ -207,7 +207,7 @@ fn advice(reason: Reason) -> &'static str {
         Reason::Expired => {
             "it waited longer than its channel or its message allows. A replay from here sends it all the same."
         }
-        Reason::Cancelled => "someone ended its wait. Only an action that names it sends it.",
+        Reason::Cancelled => "someone ended its wait. Unless it was erased, an action that names it sends it.",
         Reason::Unmatched => "no rule or subscription took it. Add one, then replay.",
         Reason::Stranded => "the queue gave up on its message before it was finished. It can be replayed.",
         Reason::Undelivered => "the provider took it, and later reported that it failed.",

@@ -3,12 +3,15 @@
 use crate::{
     Error, Fault, Result,
     admin::{
-        channels::find::{find, lookup},
+        channels::{
+            find::{find, lookup},
+            guard,
+        },
         deliveries::{list, sight},
         jobs::{self, JobView},
         principal::{Principal, Right},
     },
-    domain::{ChannelKey, DeliveryId, Reason, Record, Role, Time, Tracking},
+    domain::{ChannelKey, DeliveryId, Reason, Record, Role, Status, Time, Tracking},
     flow::{
         Action, Command, Gate, Instance, Run,
         action::{Choice, Options},
@@ -81,6 +84,7 @@ async fn check(
                 let why = format!("the channel `{}` keeps no sent events: that needs `tracking: full`", channel.id);
                 return Err(Error::Conflict(why));
             }
+            guard::check_unpaused(who, instance, &channel.key(), "backfill").await?;
             let to = request.to.as_ref().unwrap_or(&channel.id);
             let unknown = || Error::at("to", ChannelKey::new(&channel.tenant, to).unknown());
             options.to = Some(lookup(within, documents, to).await?.ok_or_else(unknown)?.id);
@@ -110,17 +114,17 @@ pub async fn preview(
         let record = if action.row().sends { run.ports.deliveries.get(&listed.id).await? } else { None };
         Ok::<_, Error>(!record.is_some_and(|record| bulk::leaves_out(run, &command, &filter, &Record::from(record))))
     };
-    let (mut count, mut left_out, mut conflicts, mut newest, mut examined) = (0, 0, 0, None::<Time>, 0);
+    let (mut found, mut newest, mut examined) = (Found::default(), None::<Time>, 0);
     let complete = loop {
         let wanted = PAGE.min(most - examined);
         let page = listing.page(wanted).await?;
         let verdicts = concurrently(page.items.iter().map(&is_taken).collect()).await;
         for (taken, listed) in verdicts.into_iter().zip(&page.items) {
             if !taken? {
-                left_out += 1;
+                found.left_out += 1;
                 continue;
             }
-            (count, conflicts) = (count + 1, conflicts + u64::from(listed.reason == Some(Reason::IdConflict)));
+            found.add(listed);
             let failed_at = listed.failed_at.filter(|_| action.view() == View::DeadLetters);
             newest = newest.max(failed_at.or(Some(listed.created_at)));
             each(listed);
@@ -130,11 +134,8 @@ pub async fn preview(
             break page.next_cursor.is_none();
         }
     };
-    let mut warnings = Vec::from_iter(leaving_out(action, left_out).filter(|_| who.role > Role::Customer));
-    if conflicts > 0 && action.row().sends {
-        let are = if conflicts == 1 { "is an id conflict" } else { "are id conflicts" };
-        warnings.push(format!("{conflicts} of these {are}. A conflict goes out under a new webhook-id, so its receiver takes it for a new event."));
-    }
+    let (count, rated) = (found.count, request.rate.is_some());
+    let mut warnings = if who.role > Role::Customer { found.warnings(action, rated) } else { Vec::new() };
     let receiver = filter.tenant.as_ref().zip(command.options.to.as_ref().or(filter.channel.as_ref()));
     if let Some((tenant, channel)) = receiver.filter(|_| action.row().sends && count > 0)
         && let Some(Gate { pause: Some(_), .. }) =
@@ -148,16 +149,60 @@ pub async fn preview(
     Ok(BulkPreview { count, complete, warnings, filter: Filter { until, ..filter }, rate, command })
 }
 
-fn leaving_out(action: Action, count: u64) -> Option<String> {
-    let why = match action {
-        Action::SendNow => {
-            "scheduled or past an expires_at. --scheduled (`scheduled`) adds those whose time has not come"
-        }
-        Action::Replay => "cancelled, erased, in conflict or past an expires_at. Only an id or a reason names those",
-        _ => "scheduled, cancelled, erased, in conflict or past an expires_at",
-    };
-    let are = if count == 1 { "is" } else { "are" };
-    (count > 0).then(|| format!("{count} more {are} left out, as {why}."))
+#[derive(Default)]
+struct Found {
+    count: u64,
+    left_out: u64,
+    conflicts: u64,
+    held: u64,
+    ordered_dead_letters: u64,
+}
+
+impl Found {
+    fn add(&mut self, listed: &Summary) {
+        self.count += 1;
+        self.conflicts += u64::from(listed.reason == Some(Reason::IdConflict));
+        self.held += u64::from(listed.status == Status::Paused);
+        self.ordered_dead_letters += u64::from(listed.status == Status::Failed && listed.order_mark.is_some());
+    }
+
+    fn warnings(&self, action: Action, rated: bool) -> Vec<String> {
+        let why = match action {
+            Action::SendNow => {
+                "scheduled or past an expires_at. --scheduled (`scheduled`) adds those whose time has not come"
+            }
+            Action::Replay => {
+                "withdrawn. Unless it was erased, its id names one, and so does the reason cancelled, id_conflict or expired"
+            }
+            Action::Backfill => "withdrawn, or still on the way",
+            _ => "scheduled, cancelled, erased, in conflict or past an expires_at",
+        };
+        let conflicts = if self.conflicts == 1 { "an id conflict" } else { "id conflicts" };
+        let all = [
+            (self.left_out, "more", format!("left out, as {why}.")),
+            (
+                self.conflicts,
+                "of these",
+                format!(
+                    "{conflicts}. A conflict goes out under a new webhook-id, so its receiver takes it for a new event."
+                ),
+            ),
+            (
+                self.ordered_dead_letters,
+                "of these",
+                "dead with an order key. What does not block its key is sent out of order.".into(),
+            ),
+            (
+                self.held * u64::from(rated),
+                "of these",
+                "held. The rate does not bind what is held, but the channel's release_rate does.".into(),
+            ),
+        ];
+        let apply = all.into_iter().filter(|(count, ..)| *count > 0 && action.row().sends);
+        apply
+            .map(|(count, which, what)| format!("{count} {which} {} {what}", if count == 1 { "is" } else { "are" }))
+            .collect()
+    }
 }
 
 /// Whether the action, on all that match the filter, would pass over this one as withdrawn or scheduled.

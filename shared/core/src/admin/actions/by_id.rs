@@ -12,7 +12,7 @@ use crate::{
         deliveries::{show::Timing, sight::find},
         principal::{Principal, Right},
     },
-    domain::{DeliveryId, Event, Refusal, Time, with_causes},
+    domain::{DeliveryId, Event, Refusal, Status, Time, with_causes},
     flow::{
         Action, Command, Instance, Run, acting,
         action::{Options, Picked},
@@ -61,6 +61,7 @@ pub struct Acted {
 fn refused(id: &DeliveryId, refusal: Refusal) -> Error {
     match refusal {
         Refusal::Operators => Error::Forbidden(format!("{id} {refusal}")),
+        Refusal::NotDead(Status::Sent) => Error::Conflict(format!("{id} {refusal}; send-again sends it once more")),
         _ => Error::Conflict(format!("{id} {refusal}")),
     }
 }
@@ -83,7 +84,8 @@ pub async fn act(
     let command = Command { action, options: asked };
     let event = command.event(&record, chosen.seen.unwrap_or(record.updated_at), Picked::ById, run.now());
     acting::check(run, &record, event).await?.map_err(|refusal| refused(id, refusal))?;
-    let (key, mut note) = (record.address.key(), None);
+    let key = record.address.key();
+    let mut note = at.filter(|at| *at <= run.now()).map(|at| format!("It is due at once, since {at} has passed."));
     if !options.dry_run {
         acting::carry_out(run, record, action, event).await?.map_err(|refusal| match refusal {
             Refusal::Missing | Refusal::Changed(_) => {

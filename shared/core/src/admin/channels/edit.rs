@@ -19,7 +19,7 @@ use crate::{
         Channel, ChannelKey, EventType, Grace, MASK, Rule, Scope, Secret, Tenant, event_type::check_patterns, ids,
         policy::Preset,
     },
-    flow::{Fresh, Gate, Instance, Run, rule_history::Subscribed},
+    flow::{Fresh, Instance, Run, rule_history::Subscribed},
     store::roster::Roster,
 };
 
@@ -43,11 +43,7 @@ pub async fn add(who: &Principal, instance: &Instance, mut wanted: Channel) -> R
     if documents.exists::<Channel>(&key.to_string()).await? || who.hidden(documents).await?.contains(&key.channel) {
         return Err(taken());
     }
-    // A customer's outage can outlast the default of 20 minutes without anyone being paged.
-    let has_schedule = wanted.retry_policy.sets_schedule() || instance.settings.retry_policy.sets_schedule();
-    if wanted.event_types.is_some() && !has_schedule {
-        wanted.retry_policy.preset = Some(Preset::Standard);
-    }
+    be_patient(instance, &mut wanted);
     guard::take_place(who, instance, &wanted).await?;
     let made = async {
         owners::set(documents, &Name::channel(&key), Some(&Owner::Api)).await?;
@@ -58,6 +54,14 @@ pub async fn add(who: &Principal, instance: &Instance, mut wanted: Channel) -> R
         Roster::change(documents, &key.tenant, |roster| Ok(roster.adding.remove(&key.channel).is_some())).await?;
     }
     outwait_caches(instance, made?).await
+}
+
+/// For a new subscription. A customer's outage can outlast the default of 20 minutes without anyone being paged.
+fn be_patient(instance: &Instance, channel: &mut Channel) {
+    let has_schedule = channel.retry_policy.sets_schedule() || instance.settings.retry_policy.sets_schedule();
+    if channel.event_types.is_some() && !has_schedule {
+        channel.retry_policy.preset = Some(Preset::Standard);
+    }
 }
 
 /// Changes a channel by a JSON merge patch (RFC 7396), so that a caller need not know its secrets to keep them.
@@ -83,7 +87,10 @@ pub async fn change(who: &Principal, instance: &Instance, name: &str, patches: &
     let found = find(who, instance, name).await?;
     let want = |old: Option<&Channel>| {
         let old = old.filter(|old| old.internal == found.internal).ok_or_else(|| no_channel(who, name))?;
-        let new = patched(json!(old.as_written()), patches)?;
+        let mut new = patched(json!(old.as_written()), patches)?;
+        if old.event_types.is_none() {
+            be_patient(instance, &mut new);
+        }
         Fault::unless(new.key() == old.key(), "", "a channel's id and tenant cannot change")?;
         guard::check_rights(who, Some(old), &new)?;
         guard::check_move(who, instance, old, &new, patches).map(|()| new)
@@ -125,12 +132,8 @@ pub async fn delete(who: &Principal, instance: &Instance, name: &str, if_unused:
     if ids::check_name(&key.channel).is_err() || who.hidden(documents).await?.contains(&key.channel) {
         return Err(no_channel(who, name));
     }
-    // Deleting it and making it again would lift the pause.
-    let paused = documents.read::<Gate>(&key.to_string()).await?.is_some_and(|gate| gate.is_paused_by_operator());
-    if paused && !who.authority().is_operator() {
-        return Err(Error::Forbidden("an operator has paused this channel, so only an operator can delete it".into()));
-    }
-    let users = users_of(instance, &key).await?;
+    guard::check_unpaused(who, instance, &key, "delete").await?;
+    let users = users_of(who, instance, &key).await?;
     if if_unused && !users.is_empty() {
         return Err(Error::Conflict(format!("the channel `{}` is still named by {}", key.channel, users.join(", "))));
     }
@@ -143,12 +146,14 @@ pub async fn delete(who: &Principal, instance: &Instance, name: &str, if_unused:
 /// The rules and the tenant setting that name a channel, in words.
 pub async fn users(who: &Principal, instance: &Instance, name: &str) -> Result<Vec<String>> {
     who.require(Right::See)?;
-    users_of(instance, &find(who, instance, name).await?.key()).await
+    users_of(who, instance, &find(who, instance, name).await?.key()).await
 }
 
-async fn users_of(instance: &Instance, key: &ChannelKey) -> Result<Vec<String>> {
+async fn users_of(who: &Principal, instance: &Instance, key: &ChannelKey) -> Result<Vec<String>> {
     let set = Run::new(instance).cached.rules(&key.tenant, Fresh::Now).await?;
-    let rules = set.rules.iter().filter(|rule| rule.channels.contains(&key.channel));
+    let hidden = who.hidden(instance.documents()).await?;
+    let is_visible = |rule: &&Rule| !rule.channels.iter().any(|channel| hidden.contains(channel));
+    let rules = set.rules.iter().filter(is_visible).filter(|rule| rule.channels.contains(&key.channel));
     let events = events_channel(instance.documents(), &key.tenant).await?.filter(|id| *id == key.channel);
     let events = events.map(|_| format!("the events_channel of the tenant `{}`", key.tenant));
     Ok(rules.map(|rule| format!("the rule `{}`", rule.id)).chain(events).collect())

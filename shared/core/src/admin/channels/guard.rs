@@ -12,8 +12,8 @@ use crate::{
         principal::{Front, Principal},
         tenants::names,
     },
-    domain::{Channel, Role, named},
-    flow::Instance,
+    domain::{Channel, ChannelKey, Role, named},
+    flow::{Gate, Instance},
     store::roster::Roster,
 };
 
@@ -40,6 +40,14 @@ pub(super) fn check_rights(who: &Principal, old: Option<&Channel>, new: &Channel
         (Role::Customer, _) if names_secrets => "this endpoint cannot be set up here; ask us to change it".into(),
         _ => return Ok(()),
     }))
+}
+
+/// Deleting a channel to make it again, or sending its backlog through another, would undo its pause.
+pub async fn check_unpaused(who: &Principal, instance: &Instance, key: &ChannelKey, verb: &str) -> Result<()> {
+    let paused =
+        instance.documents().read::<Gate>(&key.to_string()).await?.is_some_and(|it| it.is_paused_by_operator());
+    let refusal = || Error::Forbidden(format!("an operator has paused it, so only an operator can {verb} it"));
+    (!paused || who.role > Role::Tenant).then_some(()).ok_or_else(refusal)
 }
 
 /// Each value of a config that is no mapping, by its JSON pointer.

@@ -2,16 +2,20 @@
 
 use super::prune::{WORTH_PRUNING, prune};
 use crate::{
-    Result,
+    Fault, Result,
     admin::{
         channels::find,
         messages::kept,
         principal::{Principal, Right},
         tenants::names,
     },
-    domain::{Role, ids},
+    domain::{ChannelKey, Role, ids},
     flow::Instance,
-    store::{Direction, Filter, Listing, TypedFilter, View, aliases::Namespace},
+    store::{
+        Direction, Filter, Listing, TypedFilter, View,
+        aliases::{self, Namespace},
+        directory,
+    },
 };
 
 /// What a search that finds nothing should add.
@@ -33,13 +37,30 @@ pub async fn filter(who: &Principal, instance: &Instance, typed: &TypedFilter) -
     }
     names::require(who, instance).await?;
     filter.tenant = who.tenant.clone().or(filter.tenant);
-    if let Some(name) = &filter.channel {
-        filter.channel = Namespace::ChannelsOf(who.own_tenant()).find(documents, name).await?.or(filter.channel);
+    if let Some(name) = &filter.channel
+        && let Some(ChannelKey { tenant, channel }) = channel_with_uid(who, instance, name).await?
+    {
+        (filter.tenant, filter.channel) = (Some(tenant), Some(channel));
     }
     if let Some(name) = &filter.message_id {
         filter.also_messages = kept::with_event_id(documents, who.tenant(), name.trim()).await?;
     }
     Ok(filter)
+}
+
+/// Among all tenants, a name is a uid only if no channel has it as its id.
+async fn channel_with_uid(who: &Principal, instance: &Instance, name: &str) -> Result<Option<ChannelKey>> {
+    let documents = instance.documents();
+    if let Some(tenant) = who.tenant() {
+        let (id, hidden) = (Namespace::ChannelsOf(tenant).find(documents, name).await?, who.hidden(documents).await?);
+        return Ok(id.filter(|id| !hidden.contains(id)).map(|id| ChannelKey::new(tenant, id)));
+    }
+    let mut found = aliases::channels_with(&instance.ports, name).await?;
+    if found.is_empty() || directory::tenants_with(documents, name).await? != Some(Vec::new()) {
+        return Ok(None);
+    }
+    Fault::unless(found.len() == 1, "channel", "several tenants have a channel with this uid, so name the tenant")?;
+    Ok(found.pop())
 }
 
 /// From after `cursor`.

@@ -87,7 +87,7 @@ impl Timing {
     pub fn after_a_replay(&self, now: Time) -> Option<String> {
         let scheduled = self.deliver_at.filter(|at| *at > now);
         match (&self.waiting_for, scheduled) {
-            _ if self.out_of_order => Some("It is out of order: its key has gone on without it.".into()),
+            _ if self.out_of_order => Some("It is out of order: it had left its key's line.".into()),
             (Some(head), _) => Some(format!("It waits for {head}, which is before it in its key.")),
             (_, Some(at)) => Some(format!("It waits for its time, {at}; send-now ends that wait.")),
             _ => None,

@@ -83,7 +83,8 @@ pub async fn explain(who: &Principal, instance: &Instance, plan: Option<&Plan>, 
     };
     let (tenant, hidden) = (within.own_tenant().to_string(), within.hidden(instance.documents()).await?);
     let (run, labels) = (Run::new(instance), when.labels.of(&activity));
-    let channels = names::channels(&run.cached, &tenant, &channels).await?;
+    let ids = names::channels(&run.cached, &tenant, &channels).await?;
+    let channels = if ids.iter().any(|id| hidden.contains(id)) { channels } else { ids };
     let stored = run.cached.rules(&tenant, Fresh::Now).await?;
     let all = &plan.rules_after(&tenant, &stored.rules);
     let routing = rules::route(if channels.is_empty() { all } else { &[] }, &activity, &attributes);

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     Error, Fault, Result,
-    admin::principal::Principal,
+    admin::principal::{Front, Principal},
     domain::{Channel, DEFAULT_TENANT, Rule, Tenant, ids, loose, one_line, text::nearest},
     flow::Instance,
     store::{Direction, Document, Documents, Filter, Listing, View, aliases::Namespace, concurrently},
@@ -45,7 +45,7 @@ pub async fn narrow(who: &Principal, instance: &Instance, name: Option<&str>) ->
         return Ok(who.clone());
     };
     ids::check_name_or_uid(name).map_err(|why| Error::at("tenant", why))?;
-    let id = id_of(instance.documents(), name).await?;
+    let id = id_of(instance.documents(), name, who.front).await?;
     let mut narrowed = who.at(id.as_deref().unwrap_or(name));
     narrowed.tenant_exists = id.is_some();
     let is_within_reach = who.scope().admits(narrowed.own_tenant()) && ids::check_name(narrowed.own_tenant()).is_ok();
@@ -63,7 +63,13 @@ pub async fn owning(who: &Principal, instance: &Instance, written: &mut Value) -
 }
 
 /// It reads no channel unless the name is a uid, since a reader of dead letters may not.
-async fn id_of(documents: Documents<'_>, name: &str) -> Result<Option<String>> {
+async fn id_of(documents: Documents<'_>, name: &str, front: Front) -> Result<Option<String>> {
+    // A store may hold a tenant whose id is another's uid. Svix's clients mean the application.
+    if front == Front::Svix
+        && let Some(id) = Namespace::Tenants.find(documents, name).await?
+    {
+        return Ok(Some(id));
+    }
     if name == DEFAULT_TENANT
         || (ids::check_name(name).is_ok() && documents.exists::<Tenant>(&Tenant::key(name)).await?)
     {
@@ -128,6 +134,11 @@ pub async fn enrol_all(documents: Documents<'_>) -> Result<bool> {
     let keys = documents.read_all::<KeyOf>("").await?;
     ids.extend(keys.iter().filter_map(|key| key.view["tenant"].as_str().map(Into::into)));
     ids.remove(ids::CANARY_TENANT);
-    concurrently(ids.iter().map(|id| store_bare(documents, id)).collect()).await.into_iter().collect::<Result<()>>()?;
+    // A key or a rule that was made under a uid must not take that name from its tenant.
+    let enrol = async |id: &String| match Namespace::Tenants.resolve(documents, id).await? {
+        Some(other) if other != *id => Ok(()),
+        _ => store_bare(documents, id).await,
+    };
+    concurrently(ids.iter().map(&enrol).collect()).await.into_iter().collect::<Result<()>>()?;
     documents.update(ENROLLED, |old| Ok(old.is_none().then_some(Enrolled {}))).await.map(|_| true)
 }

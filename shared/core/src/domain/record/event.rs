@@ -157,6 +157,8 @@ pub enum Refusal {
     Ended(Status),
     #[error("waits for an earlier delivery with its order key: send that one now, or cancel it")]
     InLine,
+    #[error("waits for a dead letter with its order key: replay that by its id, or discard it")]
+    Blocked,
     #[error("waits for its channel's rate limit")]
     Limited,
     #[error("{0}, so it is not sent")]

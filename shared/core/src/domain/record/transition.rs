@@ -301,8 +301,11 @@ fn reschedule(facts: &mut Facts, old: &Record, ask: Ask, start: Time, now: Time)
     match (&old.schedule.position, old.schedule.end) {
         (Some(_), _) => return Err(Refusal::Ordered),
         (_, Some(end)) if end <= start.max(now) => return Err(Refusal::TooLate(end)),
-        _ => facts.schedule.start = Some(start),
+        // Its message gave no times, and a repeat of that must still be known as one.
+        (_, None) if old.schedule.start.is_none() => _ = facts.schedule.asked.get_or_insert_default(),
+        _ => {}
     }
+    facts.schedule.start = Some(start);
     Ok(first_due(&facts.schedule, now))
 }
 
