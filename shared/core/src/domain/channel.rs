@@ -11,7 +11,7 @@ use crate::{
     Fault,
     domain::{
         ids::{self, ChannelKey},
-        limits, loose,
+        json, limits, loose,
         policy::PolicyKeys,
         step::Step,
         subscription::{self, Subscription},
@@ -40,10 +40,10 @@ pub struct Channel {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(ignore, value_type = Value)]
     pub retiring: Option<Retiring>,
-    #[serde(default, skip_serializing_if = "Notes::is_empty")]
+    #[serde(default, skip_serializing_if = "json::is_default")]
     #[schema(ignore, value_type = Value)]
     pub notes: Notes,
-    #[serde(default, skip_serializing_if = "FormerSecrets::is_empty")]
+    #[serde(default, skip_serializing_if = "json::is_default")]
     #[schema(ignore, value_type = Value)]
     pub former_secrets: FormerSecrets,
     /// Some of its values [name secrets](crate::domain::named). Users do not set it.
@@ -113,12 +113,6 @@ pub struct Notes {
     pub catalog_only: bool,
 }
 
-impl Notes {
-    fn is_empty(&self) -> bool {
-        *self == Self::default()
-    }
-}
-
 fn default_type() -> String {
     crate::DEFAULT_CHANNEL_TYPE.into()
 }
@@ -165,13 +159,8 @@ impl Channel {
 
     /// Without what users do not set.
     pub fn as_written(&self) -> Self {
-        Self {
-            retiring: None,
-            notes: Notes::default(),
-            former_secrets: FormerSecrets::default(),
-            names_secrets: false,
-            ..self.clone()
-        }
+        let (notes, former_secrets) = (Notes::default(), FormerSecrets::default());
+        Self { retiring: None, notes, former_secrets, names_secrets: false, ..self.clone() }
     }
 
     pub fn key(&self) -> ChannelKey {

@@ -12,8 +12,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
     /// The caller's input is wrong.
-    #[error("{0}")]
-    Invalid(Fault),
+    #[error(transparent)]
+    Invalid(#[from] Fault),
     #[error("{0}")]
     TooLarge(String),
     /// It does not exist, or not for whoever asks.
@@ -128,9 +128,3 @@ impl fmt::Display for Fault {
 }
 
 impl std::error::Error for Fault {}
-
-impl From<Fault> for Error {
-    fn from(fault: Fault) -> Self {
-        Self::Invalid(fault)
-    }
-}

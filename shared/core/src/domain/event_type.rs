@@ -82,11 +82,8 @@ impl EventType {
         // It would otherwise read the files that a `$ref` names.
         compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
         let unusable = |error: boon::CompileError| {
-            let why = format!("{error:#}").replace(SCHEMA_URL, "");
-            Fault::new(
-                "schema",
-                format!("is not a JSON Schema that stands by itself: {}", one_line(&why, limits::ERROR_BYTES)),
-            )
+            let why = one_line(&format!("{error:#}").replace(SCHEMA_URL, ""), limits::ERROR_BYTES);
+            Fault::new("schema", format!("is not a JSON Schema that stands by itself: {why}"))
         };
         compiler.add_resource(SCHEMA_URL, schema.clone()).map_err(unusable)?;
         let compiled = compiler.compile(SCHEMA_URL, &mut schemas).map_err(unusable)?;
@@ -117,8 +114,6 @@ pub fn check_patterns(catalog: &[EventType], patterns: &[String], before: &[Stri
     let mut added = patterns.iter().enumerate().filter(|(_, pattern)| !offered.is_empty() && !before.contains(pattern));
     let Some((n, pattern)) = added.find(|(_, pattern)| is_unknown(pattern)) else { return Ok(()) };
     let nearest = nearest(pattern, offered.iter().copied()).unwrap_or_default();
-    Err(Fault::new(
-        format!("event_types[{n}]"),
-        format!("`{pattern}` matches no event type; the nearest is `{nearest}`"),
-    ))
+    let cause = format!("`{pattern}` matches no event type; the nearest is `{nearest}`");
+    Err(Fault::new(format!("event_types[{n}]"), cause))
 }

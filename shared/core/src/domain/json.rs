@@ -56,6 +56,11 @@ pub fn compact(json: &str) -> Cow<'_, str> {
     (kept + &json[from..]).into()
 }
 
+/// For `skip_serializing_if`.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
 struct Object;
 
 impl<'de> Visitor<'de> for Object {

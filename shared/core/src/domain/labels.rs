@@ -14,10 +14,6 @@ pub struct Labels {
 }
 
 impl Labels {
-    pub fn is_empty(&self) -> bool {
-        *self == Self::default()
-    }
-
     /// Without an event type of their own, they take the activity's `type`, if that could be one.
     pub fn of(self, activity: &Activity) -> Self {
         let event_type = self.event_type.or_else(|| activity.kind().filter(|name| check_event_type(name).is_ok()));

@@ -85,11 +85,8 @@ impl PolicyKeys {
     pub fn check(&self) -> Result<(), Fault> {
         let longest = LONGEST_WAIT.as_millis() as u64;
         let within = |key, value: Option<u64>, least, most| {
-            Fault::unless(
-                value.is_none_or(|v| (least..=most).contains(&v)),
-                key,
-                &format!("must be from {least} to {most}"),
-            )
+            let fits = value.is_none_or(|value| (least..=most).contains(&value));
+            Fault::unless(fits, key, &format!("must be from {least} to {most}"))
         };
         within("max_attempts", self.max_attempts.map(u64::from), 1, MOST_ATTEMPTS.into())?;
         within("base_ms", self.base_ms, 0, longest)?;
@@ -98,21 +95,15 @@ impl PolicyKeys {
         let seconds = self.base_backoff_seconds.is_none_or(|s| (0.0..=LONGEST_WAIT.as_secs_f64()).contains(&s));
         Fault::unless(seconds, "base_backoff_seconds", "must be from 0 to 604800")?;
         Fault::unless(self.jitter.is_none_or(|j| (0.0..=1.0).contains(&j)), "jitter", "must be from 0 to 1")?;
-        Fault::unless(
-            self.preset.is_none() || self.schedule.is_none(),
-            "preset",
-            "is a schedule: give one of the two",
-        )?;
+        let has_both = self.preset.is_some() && self.schedule.is_some();
+        Fault::unless(!has_both, "preset", "is a schedule: give one of the two")?;
         let Some(schedule) = self.waits() else { return Ok(()) };
         Fault::unless(schedule.len() < MOST_ATTEMPTS as usize, "schedule", "can hold at most 99 waits")?;
         Fault::unless(schedule.iter().all(|wait| wait.0 <= LONGEST_WAIT), "schedule", "a wait can be at most 7d")?;
         let agrees = self.max_attempts.is_none_or(|most| most as usize == schedule.len() + 1);
         let cause = "takes the place of max_attempts, backoff, base_ms and max_ms: give it or them";
-        Fault::unless(
-            agrees && !self.shapes_backoff(),
-            if self.preset.is_some() { "preset" } else { "schedule" },
-            cause,
-        )
+        let key = if self.preset.is_some() { "preset" } else { "schedule" };
+        Fault::unless(agrees && !self.shapes_backoff(), key, cause)
     }
 
     fn waits(&self) -> Option<Vec<Span>> {

@@ -39,17 +39,13 @@ impl Portal {
         }
         let origins = |text: &str| text.split([',', ' ']).filter(|one| !one.is_empty()).map(origin).collect();
         let an_origin = "an origin such as https://app.example.com";
+        let several = &format!("{an_origin}, or several with commas");
         Ok(Self {
             name: variable("DOORSTEP_PORTAL_NAME").or(self.name),
             logo: read(variable, "DOORSTEP_PORTAL_LOGO_URL", "an http or https URL", web_url)?.or(self.logo),
             color: read(variable, "DOORSTEP_PORTAL_COLOR", "a colour such as #0a7d5a", color)?.or(self.color),
-            frame_origins: read(
-                variable,
-                "DOORSTEP_PORTAL_FRAME_ORIGINS",
-                &format!("{an_origin}, or several with commas"),
-                origins,
-            )?
-            .unwrap_or(self.frame_origins),
+            frame_origins: read(variable, "DOORSTEP_PORTAL_FRAME_ORIGINS", several, origins)?
+                .unwrap_or(self.frame_origins),
             public_url: read(variable, "DOORSTEP_PUBLIC_URL", an_origin, origin)?.or(self.public_url),
             ..self
         })

@@ -92,10 +92,6 @@ pub struct FormerSecrets {
 }
 
 impl FormerSecrets {
-    pub(super) fn is_empty(&self) -> bool {
-        *self == Self::default()
-    }
-
     pub(super) fn remember(&mut self, secret: &Secret) {
         if !self.knows(secret) {
             self.digests.insert(0, digest(secret));

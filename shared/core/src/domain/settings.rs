@@ -60,6 +60,12 @@ impl Settings {
         };
         let span = |name, range, unit: Duration, default| whole(name, range).map(|n| n.map_or(default, |n| unit * n));
         let second = Duration::from_secs(1);
+        let flag = |name: &str| match variable(variables, name).map(|word| word.to_lowercase()).as_deref() {
+            None => Ok(None),
+            Some("true" | "1") => Ok(Some(true)),
+            Some("false" | "0") => Ok(Some(false)),
+            Some(word) => Err(Error::invalid(format!("{name} must be true or false, not `{word}`"))),
+        };
         Ok(Self {
             retry_policy: match variable(variables, "DOORSTEP_RETRY_POLICY") {
                 Some(json) => policy(&json).map_err(|fault| Error::at("DOORSTEP_RETRY_POLICY", format!("{fault}")))?,
@@ -67,17 +73,7 @@ impl Settings {
             },
             sent_retention: span("DOORSTEP_SENT_RETENTION_DAYS", 1..=3650, DAY, self.sent_retention)?,
             dead_retention: span("DOORSTEP_DEAD_RETENTION_DAYS", 1..=3650, DAY, self.dead_retention)?,
-            announce_sent: match variable(variables, "DOORSTEP_ANNOUNCE_SENT")
-                .map(|word| word.to_lowercase())
-                .as_deref()
-            {
-                None => self.announce_sent,
-                Some("true" | "1") => true,
-                Some("false" | "0") => false,
-                Some(word) => {
-                    return Err(Error::invalid(format!("DOORSTEP_ANNOUNCE_SENT must be true or false, not `{word}`")));
-                }
-            },
+            announce_sent: flag("DOORSTEP_ANNOUNCE_SENT")?.unwrap_or(self.announce_sent),
             max_delay: span("DOORSTEP_MAX_DELAY_SECONDS", 1..=900, second, self.max_delay)?,
             sweep_grace: span("DOORSTEP_SWEEP_GRACE_SECONDS", 1..=86_400, second, self.sweep_grace)?,
             cache_for: self.cache_for,

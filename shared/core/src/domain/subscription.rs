@@ -36,10 +36,8 @@ pub(super) fn check(event_types: Option<&[String]>, tags: &[String]) -> Result<(
     let each = |key: &str, texts: &[String], check: fn(&str) -> Result<(), String>| {
         let most = limits::PATTERNS_PER_SUBSCRIPTION;
         Fault::unless(texts.len() <= most, key, &format!("can hold at most {most}"))?;
-        texts
-            .iter()
-            .enumerate()
-            .try_for_each(|(n, text)| check(text).map_err(|why| Fault::new(format!("{key}[{n}]"), why)))
+        let check_one = |(n, text): (usize, &String)| check(text).map_err(|why| Fault::new(format!("{key}[{n}]"), why));
+        texts.iter().enumerate().try_for_each(check_one)
     };
     let cause = "is empty: name an event type, give \"*\" for all, or leave the key out";
     Fault::unless(event_types.is_none_or(|types| !types.is_empty()), "event_types", cause)?;

@@ -13,8 +13,8 @@ use super::{
 use crate::{
     Error, Result,
     domain::{
-        Activity, Address, Arrival, ChannelKey, DeliveryId, Event, Filing, Record, Refusal, State, Status, Tracking,
-        transition,
+        Activity, Address, Arrival, Channel, ChannelKey, DeliveryId, Event, Filing, Record, Refusal, State, Status,
+        Tracking, transition,
     },
     store::index,
 };
@@ -66,18 +66,9 @@ pub async fn carry_out(run: &Run<'_>, record: Record, action: Action, event: Eve
     };
     for (channel, rule) in targets {
         let key = ChannelKey::new(tenant, channel);
-        let id = DeliveryId::of(&key, &record.message_id);
-        let arrival = &Arrival {
-            shard: index::shard(&id, run.cached.channel(&key).await?.as_deref()),
-            id,
-            message_id: record.message_id.clone(),
-            address: Address::Channel(key),
-            activity: record.activity.clone(),
-            attributes: record.attributes.for_delivery(),
-            labels: record.labels.clone(),
-            rule: rule.as_deref().cloned(),
-            replayed_by: Some(ask.by.into()),
-        };
+        let channel = run.cached.channel(&key).await?;
+        let (attributes, rule) = (record.attributes.for_delivery(), rule.as_deref().cloned());
+        let arrival = &Arrival { attributes, rule, ..arrival_at(key, channel.as_deref(), &record, ask.by) };
         if shell::apply(run, None, Event::Arrive(arrival, &replayed.schedule)).await?.is_err()
             && shell::read(run.ports, &arrival.id)
                 .await?
@@ -87,6 +78,23 @@ pub async fn carry_out(run: &Run<'_>, record: Record, action: Action, event: Eve
         }
     }
     shell::apply(run, Some(record), Event::Discard(ask)).await
+}
+
+/// The record's message as it arrives at another channel, because `by` has asked.
+pub(super) fn arrival_at(key: ChannelKey, channel: Option<&Channel>, record: &Record, by: &str) -> Arrival {
+    let id = DeliveryId::of(&key, &record.message_id);
+    Arrival {
+        shard: index::shard(&id, channel),
+        id,
+        message_id: record.message_id.clone(),
+        address: Address::Channel(key),
+        activity: record.activity.clone(),
+        attributes: record.attributes.clone(),
+        labels: record.labels.clone(),
+        // Its transformations may take out what no receiver is to see.
+        rule: record.rule.clone(),
+        replayed_by: Some(by.into()),
+    }
 }
 
 /// Whoever sends again believes that the endpoint is back, so an open circuit need not wait for its next probe.

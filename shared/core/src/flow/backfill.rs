@@ -1,10 +1,9 @@
 //! Sending one of a channel's past events again, to that channel or to another. Doing so twice for one job sends it once.
 
-use super::{action::Command, payload::Payload, routing, run::Run, shell};
+use super::{acting, action::Command, payload::Payload, routing, run::Run, shell};
 use crate::{
     Error, Result,
-    domain::{Address, Arrival, ChannelKey, DeliveryId, Event, Record, Refusal, Schedule},
-    store::index,
+    domain::{ChannelKey, Event, Record, Refusal, Schedule},
 };
 
 /// `Refusal::MovedOn` means that there is nothing to do for this one.
@@ -28,19 +27,7 @@ pub async fn send(run: &Run<'_>, record: Record, command: &Command, event: Event
     if Payload::default().load(&*run.ports.activities, &record).await?.is_none() {
         return Ok(Err(Refusal::NoActivity(record.state().status())));
     }
-    let id = DeliveryId::of(&key, &record.message_id);
-    let arrival = Arrival {
-        shard: index::shard(&id, Some(&channel)),
-        id,
-        message_id: record.message_id.clone(),
-        address: Address::Channel(key),
-        activity: record.activity.clone(),
-        attributes: record.attributes.clone(),
-        labels: record.labels.clone(),
-        // Its transformations may take out what no receiver is to see.
-        rule: record.rule.clone(),
-        replayed_by: Some(by.into()),
-    };
+    let arrival = acting::arrival_at(key, Some(&channel), &record, by);
     let schedule = Schedule { position: None, ..record.schedule.clone() };
     Ok(shell::apply(run, None, Event::Arrive(&arrival, &schedule)).await?.map_err(|_| Refusal::MovedOn))
 }

@@ -139,7 +139,7 @@ async fn release_wave(run: &Run<'_>, gate: &mut Gate, began: Time) -> Result<usi
         None => gate.waves.min(ramp::STEADY),
     };
     let paced = gate.pace.next_wave().map(|wave| Wave { size: wave.size.min(cap), ..wave });
-    let size = paced.map_or(gate.wave_size().min(cap), |wave| wave.size);
+    let size = paced.map_or(ramp::size(gate.waves).min(cap), |wave| wave.size);
     let after = after.filter(|_| paced.is_none());
     let mut wave = held(run.ports, &gate.channel, after.as_deref(), size).await?;
     let (filled, attempts) = (wave.len() == size, wave.iter().map(|held| held.attempts).max().unwrap_or_default());

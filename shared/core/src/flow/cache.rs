@@ -41,13 +41,7 @@ pub type Offer = (bool, Option<Time>);
 
 type Slot<V> = Arc<tokio::sync::Mutex<Option<(u64, Time, V)>>>;
 
-struct Cache<V>(Mutex<BTreeMap<String, Slot<V>>>);
-
-impl<V> Default for Cache<V> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
+type Cache<V> = Mutex<BTreeMap<String, Slot<V>>>;
 
 /// How recent a read must be.
 #[derive(Clone, Copy, PartialEq)]
@@ -75,7 +69,7 @@ impl<'a> Cached<'a> {
     }
 
     pub fn forget_gate(&self, channel: &ChannelKey) {
-        lock(&self.caches.gates.0).remove(&channel.to_string());
+        lock(&self.caches.gates).remove(&channel.to_string());
     }
 
     /// `read` is given what was read before.
@@ -88,7 +82,7 @@ impl<'a> Cached<'a> {
     ) -> Result<V> {
         let tick = || self.caches.ticks.fetch_add(1, Ordering::Relaxed);
         let after = if fresh == Fresh::Now { tick() } else { self.began };
-        let slot = remembered(&mut lock(&cache.0), key.into()).clone();
+        let slot = remembered(&mut lock(cache), key.into()).clone();
         let mut slot = slot.lock().await;
         let now = self.ports.clock.now();
         if let Some((tick, at, value)) = &*slot {
@@ -156,10 +150,8 @@ impl<'a> Cached<'a> {
         let (documents, name) = (Documents::new(self.ports), event_type.unwrap_or_default());
         let read = |_| async {
             let listed = !name.is_empty() && documents.exists::<EventType>(name).await?;
-            Ok((
-                listed || !documents.any::<EventType>("").await?,
-                rule_history::last_change(documents, rule_history::CATALOG).await?,
-            ))
+            let offered = listed || !documents.any::<EventType>("").await?;
+            Ok((offered, rule_history::last_change(documents, rule_history::CATALOG).await?))
         };
         self.cached(&self.caches.offers, name, Fresh::ThisBatch, read).await
     }
@@ -171,6 +163,6 @@ impl<'a> Cached<'a> {
         }
         let (key, shards) = (record.address.key(), record.shard + 1);
         let register = |_| directory::register(Documents::new(self.ports), &key, shards);
-        self.cached(&self.caches.listed, &format!("{key}#{shards}"), Fresh::Enough, register).await.map(drop)
+        self.cached(&self.caches.listed, &format!("{key}#{shards}"), Fresh::Enough, register).await
     }
 }

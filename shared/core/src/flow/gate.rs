@@ -4,10 +4,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{
-    pace::Pace,
-    ramp::{self, FullWave},
-};
+use super::{pace::Pace, ramp::FullWave};
 use crate::{
     domain::{Authority, Carrier, ChannelChange as Change, ChannelKey, News, Time, Token},
     store::Document,
@@ -226,11 +223,6 @@ impl Gate {
     pub fn opens_at(&self, now: Time) -> Option<Time> {
         let probe_at = self.circuit.as_ref().map(|circuit| circuit.probe_at);
         self.pause.is_none().then(|| [probe_at, self.not_before].into_iter().flatten().fold(now, Time::max))
-    }
-
-    /// How many held deliveries the next second releases.
-    pub fn wave_size(&self) -> usize {
-        ramp::size(self.waves)
     }
 
     pub fn health(&self, now: Time) -> Health {

@@ -6,7 +6,7 @@ use tokio::sync::{Mutex, OnceCell};
 
 use crate::{
     Result,
-    domain::{Activity, ActivityRef, Reason, Record, State, Time, ids, one_line},
+    domain::{ActivityRef, Reason, Record, State, Time, ids, one_line},
     store::{Activities, budget::event_type_bytes, delivery::activity_key, origin::Origin, ports::Removal},
 };
 
@@ -20,15 +20,7 @@ pub struct Payload {
 }
 
 impl Payload {
-    pub fn of(text: Arc<str>) -> (Self, ActivityRef) {
-        (Self::holding(text.clone()), ActivityRef::of(&text))
-    }
-
-    pub(crate) fn of_activity(activity: &Activity) -> (Self, ActivityRef) {
-        (Self::holding(activity.shared()), ActivityRef::of_activity(activity))
-    }
-
-    fn holding(text: Arc<str>) -> Self {
+    pub fn holding(text: Arc<str>) -> Self {
         Self { text: OnceCell::new_with(Some(text)), kept_until: Mutex::default() }
     }
 

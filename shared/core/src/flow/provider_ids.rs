@@ -3,10 +3,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::run::Run;
 use crate::{
     Result,
-    domain::{DeliveryId, Receipt, Record, Settings, Time},
-    store::{Document, Documents},
+    domain::{DeliveryId, Receipt, Record, Time},
+    store::Document,
 };
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -26,40 +27,30 @@ impl Document for Link {
 }
 
 /// Answers the receipt that came first, if one did.
-pub async fn link(documents: Documents<'_>, settings: &Settings, record: &Record) -> Result<Option<Receipt>> {
+pub async fn link(run: &Run<'_>, record: &Record) -> Result<Option<Receipt>> {
     let Some(provider_id) = &record.provider_id else { return Ok(None) };
     let key = format!("{}/{provider_id}", record.address.key().tenant);
-    Ok(amend(documents, settings, &key, |link| link.delivery = Some(record.id.clone())).await?.early)
+    Ok(amend(run, &key, |link| link.delivery = Some(record.id.clone())).await?.early)
 }
 
 /// The delivery that a receipt is about. If its provider's id is not known yet, the receipt is kept.
-pub async fn find(
-    documents: Documents<'_>,
-    settings: &Settings,
-    tenant: &str,
-    receipt: &Receipt,
-) -> Result<Option<DeliveryId>> {
+pub async fn find(run: &Run<'_>, tenant: &str, receipt: &Receipt) -> Result<Option<DeliveryId>> {
     let Some(provider_id) = &receipt.provider_id else { return Ok(receipt.delivery_id.clone()) };
     let keep = |link: &mut Link| {
         if link.delivery.is_none() && link.early.as_ref().is_none_or(|early| early.status < receipt.status) {
             link.early = Some(receipt.clone());
         }
     };
-    Ok(amend(documents, settings, &format!("{tenant}/{provider_id}"), keep).await?.delivery)
+    Ok(amend(run, &format!("{tenant}/{provider_id}"), keep).await?.delivery)
 }
 
-async fn amend(
-    documents: Documents<'_>,
-    settings: &Settings,
-    key: &str,
-    note: impl Fn(&mut Link) + Sync,
-) -> Result<Link> {
-    let (mut link, expires_at) = (Link::default(), documents.now() + settings.sent_retention);
+async fn amend(run: &Run<'_>, key: &str, note: impl Fn(&mut Link) + Sync) -> Result<Link> {
+    let (mut link, expires_at) = (Link::default(), run.now() + run.settings.sent_retention);
     let change = |old: Option<Link>| {
         link = old.clone().unwrap_or_default();
         note(&mut link);
         Ok((old.as_ref() != Some(&link)).then(|| Link { expires_at, ..link.clone() }))
     };
-    documents.update(key, change).await?;
+    run.documents.update(key, change).await?;
     Ok(link)
 }

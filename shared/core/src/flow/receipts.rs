@@ -10,7 +10,7 @@ use crate::{
 
 /// The inner error says that the tenant has no such delivery.
 pub async fn take(run: &Run<'_>, tenant: &str, receipt: &Receipt) -> Result<Result<(), String>> {
-    let Some(id) = provider_ids::find(run.documents, run.settings, tenant, receipt).await? else { return Ok(Ok(())) };
+    let Some(id) = provider_ids::find(run, tenant, receipt).await? else { return Ok(Ok(())) };
     let found = shell::read(run.ports, &id).await?;
     let Some(record) = found.filter(|record| record.address.key().tenant == tenant && !record.is_gone(run.now()))
     else {

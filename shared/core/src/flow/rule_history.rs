@@ -77,12 +77,9 @@ pub async fn set(documents: Documents<'_>, tenant: &str, id: &str, wanted: Optio
 /// The same for a channel's subscription.
 pub async fn subscribe(documents: Documents<'_>, channel: &ChannelKey, wanted: Option<&Subscription>) -> Result<()> {
     let change = |old: Option<&Subscribed>| {
-        let (subscription, since) =
-            (old.map(|old| old.subscription.clone()), old.map_or(documents.now(), |old| old.since));
-        (
-            wanted.map(|new| Subscribed { subscription: new.clone(), since }),
-            Replaced { subscription, ..Replaced::default() },
-        )
+        let since = old.map_or(documents.now(), |old| old.since);
+        let former = Replaced { subscription: old.map(|old| old.subscription.clone()), ..Replaced::default() };
+        (wanted.map(|new| Subscribed { subscription: new.clone(), since }), former)
     };
     replace(documents, &channel.tenant, &channel.to_string(), change).await
 }

@@ -151,7 +151,7 @@ pub async fn give_turn(run: &Run<'_>, line: &Line) -> Result<Option<Record>> {
 
 /// True if a receipt that came first has changed the record. That change has then made the hand-offs.
 pub async fn link(run: &Run<'_>, record: &Record) -> Result<bool> {
-    let Some(early) = provider_ids::link(run.documents, run.settings, record).await? else { return Ok(false) };
+    let Some(early) = provider_ids::link(run, record).await? else { return Ok(false) };
     Ok(Box::pin(apply(run, Some(record.clone()), Event::Receipt(&early))).await?.is_ok())
 }
 

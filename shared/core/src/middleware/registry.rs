@@ -57,11 +57,8 @@ impl Registry {
     }
 
     pub fn chain<'a>(&'a self, steps: impl IntoIterator<Item = &'a Step>) -> Chain<'a> {
-        Chain {
-            steps: steps.into_iter().map(|step| (step, self.0.get(&step.kind))).collect(),
-            permits: &self.1,
-            message_id: None,
-        }
+        let steps = steps.into_iter().map(|step| (step, self.0.get(&step.kind))).collect();
+        Chain { steps, permits: &self.1, message_id: None }
     }
 
     /// Checks a chain before it is saved.

@@ -5,7 +5,8 @@ use utoipa::ToSchema;
 
 use crate::domain::{
     ActivityRef, Attempt, Attributes, Authority, Carrier, ChannelKey, DeliveryId, Destination, Facts, Filing, Labels,
-    Lease, Reason, Receipt, Record, Replay, RuleRef, Schedule, Slot, Status, Time, Token, ids, record, record::Stage,
+    Lease, Reason, Receipt, Record, Replay, RuleRef, Schedule, Slot, Status, Time, Token, ids, json::is_default,
+    record, record::Stage,
 };
 
 #[derive(Debug, Clone, PartialEq)]
@@ -36,9 +37,9 @@ pub struct Detail {
     pub attributes: Attributes,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rule: Option<RuleRef>,
-    #[serde(default, skip_serializing_if = "is_zero")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub shard: u8,
-    #[serde(default, skip_serializing_if = "is_zero")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub crashes: u8,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub provider_id: Option<String>,
@@ -50,7 +51,7 @@ pub struct Detail {
     pub aim: Destination,
     #[serde(default, rename = "terms", skip_serializing_if = "Schedule::is_empty")]
     pub schedule: Schedule,
-    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub labels: Labels,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tagged_until: Option<Time>,
@@ -58,10 +59,6 @@ pub struct Detail {
     pub erased: bool,
     #[serde(default, skip_serializing_if = "Authority::is_operator")]
     pub cancelled_by: Authority,
-}
-
-fn is_zero<N: Default + PartialEq>(number: &N) -> bool {
-    *number == N::default()
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

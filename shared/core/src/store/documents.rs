@@ -40,10 +40,8 @@ impl Document for EventType {
 fn decode<T: Document>(entry: &Entry) -> Result<T> {
     // serde's message could quote a secret, so only the place is kept.
     serde_json::from_str(&entry.json).or_else(|error| without_unknown_keys(&entry.json).ok_or(error)).map_err(|error| {
-        Error::machinery(
-            format!("read the stored {} {}", T::KIND, entry.key),
-            format!("unexpected content at column {}", error.column()),
-        )
+        let place = format!("unexpected content at column {}", error.column());
+        Error::machinery(format!("read the stored {} {}", T::KIND, entry.key), place)
     })
 }
 
@@ -58,12 +56,9 @@ fn without_unknown_keys<T: Document>(json: &str) -> Option<T> {
         };
         let (unknown, _) =
             fault.cause.split_once("unknown key `").filter(|_| fault.key != "when")?.1.split_once('`')?;
-        let parents = fault.key.strip_suffix(unknown).unwrap_or(&fault.key).split('.').filter(|key| !key.is_empty());
-        parents
-            .into_iter()
-            .try_fold(&mut document, |value, key| value.get_mut(key))?
-            .as_object_mut()?
-            .remove(unknown)?;
+        let mut parents =
+            fault.key.strip_suffix(unknown).unwrap_or(&fault.key).split('.').filter(|key| !key.is_empty());
+        parents.try_fold(&mut document, |value, key| value.get_mut(key))?.as_object_mut()?.remove(unknown)?;
     }
 }
 

@@ -163,10 +163,8 @@ impl Filter {
 
     /// The id as it was typed, and without spaces around it. Those may have been pasted, or be part of it.
     pub fn message_ids(&self) -> impl Iterator<Item = &str> {
-        self.message_id
-            .iter()
-            .flat_map(|id| [id.as_str(), unpadded(id)])
-            .chain(self.also_messages.iter().map(String::as_str))
+        let typed = self.message_id.iter().flat_map(|id| [id.as_str(), unpadded(id)]);
+        typed.chain(self.also_messages.iter().map(String::as_str))
     }
 
     /// Ends the filter at this moment, so that what dies again during a bulk replay is not picked up by it.

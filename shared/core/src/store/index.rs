@@ -72,19 +72,13 @@ impl Partition {
 
     pub fn by_channel(channel: &ChannelKey, status: Status, shard: u8) -> Self {
         let (status, shard) = (listed_as(status), if shard >= APART { shard - APART + FIRST_POOL } else { shard });
+        let shared = |pool: u8| Self { index: Index::ByChannel, key: format!("#{status}#{pool}") };
         let shard = match (shard, status) {
             (..FIRST_POOL, _) => shard,
             // A backlog is always its channel's own, since each visit of the gate reads it.
             (_, Status::Paused) => 0,
-            (STRAYS, _) | (_, Status::Sent) => {
-                return Self { index: Index::ByChannel, key: format!("#{status}#{shard}") };
-            }
-            _ => {
-                return Self {
-                    index: Index::ByChannel,
-                    key: format!("#{status}#{}", FIRST_POOL + shard % SMALL_POOLS),
-                };
-            }
+            (STRAYS, _) | (_, Status::Sent) => return shared(shard),
+            _ => return shared(FIRST_POOL + shard % SMALL_POOLS),
         };
         // A hash has no slash, so it is never another channel's name.
         let name = match channel.to_string() {

@@ -42,25 +42,11 @@ pub enum Timing {
 impl Count {
     pub fn all() -> impl Iterator<Item = Count> {
         use Count::*;
-        [
-            Sent,
-            Retried,
-            Held,
-            Deferred,
-            NotStarted,
-            Duplicate,
-            Swept,
-            DeadLettered,
-            Unmatched,
-            Returned,
-            Blocked,
-            Overtaken,
-            MiddlewareException,
-            MiddlewareSkipped,
-        ]
-        .into_iter()
-        .chain(Reason::ALL.iter().copied().map(DeadLetteredFor))
-        .chain(ChannelChange::VARIANTS.iter().copied().map(Channel))
+        let deliveries = [Sent, Retried, Held, Deferred, NotStarted, Duplicate, Swept, DeadLettered];
+        let others = [Unmatched, Returned, Blocked, Overtaken, MiddlewareException, MiddlewareSkipped];
+        let reasons = Reason::ALL.iter().copied().map(DeadLetteredFor);
+        let changes = ChannelChange::VARIANTS.iter().copied().map(Channel);
+        deliveries.into_iter().chain(others).chain(reasons).chain(changes)
     }
 
     pub fn name(self) -> String {

@@ -321,7 +321,7 @@ pub struct Request<'a> {
 }
 
 /// Which message a request is for, and which try.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct About {
     pub message_id: Option<String>,

@@ -43,12 +43,6 @@ impl RequestRecorder {
     }
 }
 
-impl PartialEq for RequestRecorder {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
-    }
-}
-
 /// A body that is the activity, byte for byte, is not stored twice.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct KeptRequest {

@@ -84,10 +84,8 @@ pub async fn attempt(batch: &Batch<'_>, task: &Task, route: &Route, _place: Plac
         return record(batch, task, claim, &route.aim, Event::GiveBack { claim: token }).await;
     }
 
-    let (streaks, about) = (
-        join_streaks(batch, route),
-        &About { witness: evidence::witness(channel.tracking()), ..About::from(&claim.record) },
-    );
+    let streaks = join_streaks(batch, route);
+    let about = &About { witness: evidence::witness(channel.tracking()), ..About::from(&claim.record) };
     let answer = &send(batch, route, &claim.record, &transformed, about).await;
     let chance = f64::from(u32::from_le_bytes(run.ports.clock.random())) / 2f64.powi(32);
     let attempted =

@@ -40,15 +40,8 @@ pub struct Batch<'a> {
 impl<'a> Batch<'a> {
     pub fn new(instance: &'a Instance, run: Run<'a>, deadline: Time) -> Self {
         let (started, turns) = (run.now(), Semaphore::new(CALLS_AT_ONCE));
-        Self {
-            instance,
-            run,
-            started,
-            deadline: deadline - WRAP_UP,
-            turns,
-            unfinished: Mutex::default(),
-            failing: false.into(),
-        }
+        let deadline = deadline - WRAP_UP;
+        Self { instance, run, started, deadline, turns, unfinished: Mutex::default(), failing: false.into() }
     }
 
     /// Runs `work` until it ends or the deadline comes, and answers the ids of the messages that are not finished.

@@ -85,12 +85,10 @@ pub async fn step(run: &Run<'_>, filter: &Filter, by: &str, progress: Progress) 
                 if under_way { progress.settled_at.max(now + BETWEEN_PASSES) } else { progress.settled_at };
             let next = match page.next_cursor {
                 Some(cursor) => Progress { cursor: Some(cursor), settled_at, ..progress },
-                None if began < settled_at => Progress {
-                    stage: Stage::Records { began: settled_at.max(now) },
-                    cursor: None,
-                    settled_at,
-                    not_before: settled_at,
-                },
+                None if began < settled_at => {
+                    let stage = Stage::Records { began: settled_at.max(now) };
+                    Progress { stage, cursor: None, settled_at, not_before: settled_at }
+                }
                 None if filter.tag.is_some() => on_to_texts(run),
                 None => Progress { stage: Stage::Unlisted, cursor: None, ..progress },
             };

@@ -17,7 +17,7 @@ use crate::{
         ActivityRef, Address, Attributes, ChannelKey, DeliveryId, Intake, Labels, LinePosition, LineState, Message,
         NO_ACTIVITY, Reason, Schedule, Span, Time, Unmatched, When,
         ids::{self, default_tenant},
-        message,
+        message::{self, Malformed},
     },
     flow::{Fresh, Payload, Routed, Run, names, receipts, routing},
     store::{Count, Incoming, QueueAttributes, concurrently, lock, ports::Sequenced},
@@ -56,13 +56,13 @@ pub async fn plan(
     sequenced: Option<&Sequenced>,
     failure: Option<DeadOnArrival>,
 ) -> Result<Vec<(Address, Queued)>> {
-    let refuse = |why: String, id: Option<String>| {
+    let refuse = |fault: Malformed| {
         Box::pin(async move {
             let owner = match message::owner(&incoming.body) {
                 None => None,
                 name => Some(names::tenant(&run.cached, name).await?).filter(|id| ids::check_name(id).is_ok()),
             };
-            Ok::<_, Error>(vec![malformed(n, incoming, owner, why, id)])
+            Ok::<_, Error>(vec![malformed(n, incoming, owner, fault)])
         })
     };
     let (Message { id, tenant, channels, activity, bare }, attributes, when) = match Intake::read(&incoming.body) {
@@ -70,9 +70,9 @@ pub async fn plan(
         Ok((Intake::Receipt { tenant, receipt }, ..)) => {
             let tenant = names::tenant(&run.cached, tenant).await?;
             let Err(why) = Box::pin(receipts::take(run, &tenant, &receipt)).await? else { return Ok(Vec::new()) };
-            return refuse(why, None).await;
+            return refuse(Malformed::because(why)).await;
         }
-        Err(fault) => return refuse(fault.why, fault.id).await,
+        Err(fault) => return refuse(fault).await,
     };
     let (typed, labels) = (when.labels.event_type.is_some(), when.labels.clone().of(&activity));
     let tenant = names::tenant(&run.cached, tenant).await?;
@@ -80,7 +80,7 @@ pub async fn plan(
     let schedule =
         match names::check(&tenant, &channels).and(schedule(when, incoming.sent_at.unwrap_or(run.now()), sequenced)) {
             Ok(schedule) => schedule,
-            Err(why) => return refuse(why, id).await,
+            Err(why) => return refuse(Malformed { why, id }).await,
         };
     let message_id = id.unwrap_or_else(|| incoming.id.clone());
     let (routed, once_reached) = if channels.is_empty() {
@@ -90,22 +90,25 @@ pub async fn plan(
             true => Box::pin(run.cached.offer(labels.event_type.as_deref())).await?.1,
             false => None,
         };
-        (
-            routed,
-            Box::pin(rules.reach_since(run.documents, sent_at, catalog_changed_at, &activity, &attributes, &labels))
-                .await?,
-        )
+        let reach = rules.reach_since(run.documents, sent_at, catalog_changed_at, &activity, &attributes, &labels);
+        (routed, Box::pin(reach).await?)
     } else {
         (Routed::To(channels.into_iter().map(|channel| (channel, None)).collect()), None)
     };
     let rerouted = once_reached.is_some() && incoming.sent_at.is_some();
+    let origin = |failure| {
+        let (message_id, activity) = (message_id.clone(), ActivityRef::of_activity(&activity));
+        Origin::Intake { message_id, activity, attributes: attributes.clone(), id: None, failure }
+    };
     let source = |failure| Source {
+        payload: Payload::holding(activity.shared()),
+        due_since: incoming.sent_at,
         rerouted,
         schedule: schedule.clone(),
         labels: labels.clone(),
         typed,
         redelivered: sequenced.is_some_and(|sequenced| sequenced.redelivered),
-        ..source(n, incoming, Payload::of_activity(&activity), attributes.clone(), message_id.clone(), None, failure)
+        ..Source::new(n, &incoming.id, origin(failure))
     };
     let shared = Arc::new(source(failure));
     let address = |channel| Address::Channel(ChannelKey::new(&tenant, channel));
@@ -113,7 +116,7 @@ pub async fn plan(
         Routed::To(targets) => {
             targets.into_iter().map(|(channel, rule)| (address(channel), Queued::new(shared.clone(), rule))).collect()
         }
-        _ if bare => refuse(format!("{NO_ACTIVITY}, and no rule matches the body as one"), None).await?,
+        _ if bare => refuse(Malformed::because(format!("{NO_ACTIVITY}, and no rule matches the body as one"))).await?,
         nowhere => match Box::pin(unmatched(run, &tenant, &nowhere, &labels)).await? {
             Some(failure) => {
                 vec![(Address::Unrouted { tenant: tenant.clone() }, Queued::new(source(Some(failure)), None))]
@@ -128,9 +131,8 @@ pub async fn plan(
     if let Some(channels) = once_reached {
         let mut former: BTreeSet<_> = channels.into_iter().map(address).collect();
         planned.iter().for_each(|(current, _)| _ = former.remove(current));
-        planned.extend(
-            former.into_iter().map(|address| (address, Queued { former: true, ..Queued::new(shared.clone(), None) })),
-        );
+        let queued = || Queued { former: true, ..Queued::new(shared.clone(), None) };
+        planned.extend(former.into_iter().map(|address| (address, queued())));
     }
     Ok(planned)
 }
@@ -169,31 +171,17 @@ fn schedule(when: When, queued_at: Time, sequenced: Option<&Sequenced>) -> Resul
 }
 
 /// A dead letter that keeps the whole body. Its id comes from the queue's, so it never takes a real delivery's.
-pub fn malformed(
-    n: usize,
-    incoming: &Incoming,
-    owner: Option<String>,
-    why: String,
-    message_id: Option<String>,
-) -> (Address, Queued) {
+pub fn malformed(n: usize, incoming: &Incoming, owner: Option<String>, fault: Malformed) -> (Address, Queued) {
     let key = ChannelKey::new(owner.clone().unwrap_or_else(default_tenant), "");
-    let own_id = Some(DeliveryId::of(&key, &incoming.id).beside("malformed"));
-    let (body, message_id) =
-        (Payload::of(incoming.body.as_str().into()), message_id.unwrap_or_else(|| incoming.id.clone()));
-    let source = source(n, incoming, body, Attributes::default(), message_id, own_id, Some((Reason::Malformed, why)));
-    let source = Source { labels: Labels { event_type: None, tags: message::tags_in(&incoming.body) }, ..source };
+    let origin = Origin::Intake {
+        message_id: fault.id.unwrap_or_else(|| incoming.id.clone()),
+        activity: ActivityRef::of(&incoming.body),
+        attributes: Attributes::default(),
+        id: Some(DeliveryId::of(&key, &incoming.id).beside("malformed")),
+        failure: Some((Reason::Malformed, fault.why)),
+    };
+    let payload = Payload::holding(incoming.body.as_str().into());
+    let labels = Labels { event_type: None, tags: message::tags_in(&incoming.body) };
+    let source = Source { payload, labels, due_since: incoming.sent_at, ..Source::new(n, &incoming.id, origin) };
     (owner.map_or(Address::Tenantless, |tenant| Address::Unrouted { tenant }), Queued::new(source, None))
-}
-
-fn source(
-    n: usize,
-    incoming: &Incoming,
-    (payload, activity): (Payload, ActivityRef),
-    attributes: Attributes,
-    message_id: String,
-    id: Option<DeliveryId>,
-    failure: Option<DeadOnArrival>,
-) -> Source {
-    let origin = Origin::Intake { message_id, activity, attributes, id, failure };
-    Source { payload, due_since: incoming.sent_at, ..Source::new(n, &incoming.id, origin) }
 }

@@ -11,7 +11,10 @@ use super::{
 };
 use crate::{
     Result,
-    domain::{Address, Carrier, ChannelKey, DeliveryId, State, Time, Token, message::owner},
+    domain::{
+        Address, Carrier, ChannelKey, DeliveryId, State, Time, Token,
+        message::{Malformed, owner},
+    },
     flow::{Instance, Run, backlog, shell},
     store::{Incoming, Ticket, Wakes, concurrently},
 };
@@ -39,7 +42,7 @@ pub async fn retry(instance: &Instance, messages: &[Incoming], deadline: Time) -
                 steps.push(async move { end(jobs::step(instance, &batch.run, &id, step, carrier).await) })
             }
             None if Ticket::is_of_a_later_release(&message.body) => end(Err(Ticket::too_new())),
-            None => due.push(plan::malformed(n, message, owner(&message.body), STRAY.into(), None)),
+            None => due.push(plan::malformed(n, message, owner(&message.body), Malformed::because(STRAY))),
         }
     }
     let deliveries = async {

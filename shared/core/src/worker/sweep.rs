@@ -42,10 +42,8 @@ pub async fn sweep(instance: &Instance, deadline: Time) -> Result<Swept> {
     // The two have turns of their own, so neither can starve the other.
     let (_, long_waits) = join(batch.handle(&[], work), end_long_waits(instance, deadline)).await;
     results.push(long_waits);
-    let woken = results.into_iter().sum::<Result<usize>>();
-    woken
-        .map(|woken| Swept { woken })
-        .inspect_err(|error| tracing::error!(event = "sweep.failed", error = with_causes(error)))
+    let swept = results.into_iter().sum::<Result<usize>>().map(|woken| Swept { woken });
+    swept.inspect_err(|error| tracing::error!(event = "sweep.failed", error = with_causes(error)))
 }
 
 /// Gives their tickets to the deliveries whose long waits are nearly over, for as long as it has time.

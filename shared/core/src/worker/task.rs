@@ -162,12 +162,8 @@ impl Task {
     }
 }
 
-pub fn arrive(
-    (arrival, schedule): &(Arrival, Schedule),
-    over: Option<&Record>,
-    at: &Context,
-) -> Result<Record, Refusal> {
-    transition(over, Event::Arrive(arrival, schedule), at).map(|change| change.record)
+pub fn arrive(arrival: &(Arrival, Schedule), over: Option<&Record>, at: &Context) -> Result<Record, Refusal> {
+    transition(over, Event::Arrive(&arrival.0, &arrival.1), at).map(|change| change.record)
 }
 
 pub fn created(arrival: &(Arrival, Schedule), at: &Context) -> Record {

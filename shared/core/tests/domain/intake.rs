@@ -4,7 +4,7 @@ use doorstep_core::domain::{
     activity::Activity,
     ids::{ChannelKey, DeliveryId},
     labels::Labels,
-    message::{Intake, Malformed, Message, ReceiptStatus},
+    message::{Intake, Malformed, Message, ReceiptStatus, owner},
     record::ActivityRef,
 };
 use proptest::prelude::*;
@@ -106,8 +106,8 @@ fn a_malformed_body_is_told_why() {
         let fault = parse(body).unwrap_err();
         assert!(fault.why.starts_with(why), "{body}: {}", fault.why);
     }
-    let fault = parse(r#"{"id":7,"tenant":"acme","activity":[]}"#).unwrap_err();
-    assert_eq!((fault.id.as_deref(), fault.tenant.as_deref()), (Some("7"), Some("acme")));
+    let body = r#"{"id":7,"tenant":"acme","activity":[]}"#;
+    assert_eq!((parse(body).unwrap_err().id.as_deref(), owner(body).as_deref()), (Some("7"), Some("acme")));
 }
 
 #[test]
@@ -138,8 +138,8 @@ fn our_message_is_unwrapped_from_sns_and_keeps_its_own_id() {
     let own = message(&wrapped(r#"{"id":"evt-1","channel":"orders","activity":{"n": 1.10}}"#));
     assert_eq!(body_of(&own), r#"{"id":"evt-1","channel":"orders","activity":{"n": 1.10}}"#);
     assert_eq!(message(&wrapped(r#"{"activity":{}}"#)).id.unwrap(), "sns-1");
-    let fault = parse(&wrapped(r#"{"tenant":"acme","channels":[],"activity":{}}"#)).unwrap_err();
-    assert_eq!((fault.id.as_deref(), fault.tenant.as_deref()), (Some("sns-1"), Some("acme")));
+    let body = &wrapped(r#"{"tenant":"acme","channels":[],"activity":{}}"#);
+    assert_eq!((parse(body).unwrap_err().id.as_deref(), owner(body).as_deref()), (Some("sns-1"), Some("acme")));
 }
 
 #[test]

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::{
     Error, Fault, Result,
-    domain::{channel::Channel, event_type::EventType, limits, rules::Rule, settings::Variables, tenant::Tenant},
+    domain::{channel::Channel, event_type::EventType, ids, limits, rules::Rule, settings::Variables, tenant::Tenant},
 };
 
 #[derive(Debug, Clone, Default)]
@@ -65,7 +65,7 @@ impl Config {
         if value.get("owner").is_some() {
             // An empty owner must not be taken for none, which prunes what other files have made.
             let owner = sections.owner.unwrap_or_default();
-            faults.extend(crate::domain::ids::check_name(&owner).err().map(|why| Fault::new("owner", why)));
+            faults.extend(ids::check_name(&owner).err().map(|why| Fault::new("owner", why)));
             config.owner = Some(owner);
         }
         config.channels = config.section("channels", sections.channels, &mut faults, |_, v| Channel::parse(v));
@@ -101,18 +101,14 @@ impl Config {
                 // `transformations:` with nothing after it means none. An empty `secret:` or `when:` is a slip.
                 map.retain(|key, value| !value.is_null() || key == "secret" || key == "when");
                 if matches!(section, "channels" | "rules") {
-                    map.entry("tenant")
-                        .or_insert(self.tenant.as_deref().unwrap_or(crate::domain::ids::DEFAULT_TENANT).into());
+                    map.entry("tenant").or_insert(self.tenant.as_deref().unwrap_or(ids::DEFAULT_TENANT).into());
                 }
             }
             let owner = entry.get(owner_key).map(text);
             let checked = parse(n, &entry).and_then(|parsed| {
                 for key in ["secret", "when"] {
-                    Fault::unless(
-                        entry.get(key) != Some(&Value::Null),
-                        key,
-                        "is empty: give it, or leave the key out",
-                    )?;
+                    let is_empty = entry.get(key) == Some(&Value::Null);
+                    Fault::unless(!is_empty, key, "is empty: give it, or leave the key out")?;
                 }
                 Fault::unless(self.tenant.is_none() || self.tenant == owner, owner_key, "differs from --tenant")?;
                 Fault::unless(seen.insert((owner, id)), id_key, "is a duplicate: an earlier entry has it")?;

@@ -25,12 +25,8 @@ impl Attributes {
             _ if kind.starts_with("Number") => loose::number(&text.into()).map(Value::from),
             _ => None,
         };
-        Self(
-            given
-                .into_iter()
-                .map(|(name, kind, text)| (name.into(), read(kind, text).unwrap_or(text.into())))
-                .collect(),
-        )
+        let pairs = given.into_iter().map(|(name, kind, text)| (name.into(), read(kind, text).unwrap_or(text.into())));
+        Self(pairs.collect())
     }
 
     pub fn of_trace(traceparent: Option<&str>) -> Self {

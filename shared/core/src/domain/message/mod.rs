@@ -59,12 +59,17 @@ pub enum ReceiptStatus {
     Read,
 }
 
-/// A body that cannot be delivered, with what could be read of whose it is.
+/// A body that cannot be delivered, with its id if that could be read.
 #[derive(Debug, Clone)]
 pub struct Malformed {
     pub why: String,
     pub id: Option<String>,
-    pub tenant: Option<String>,
+}
+
+impl Malformed {
+    pub(crate) fn because(why: impl Into<String>) -> Self {
+        Self { why: why.into(), id: None }
+    }
 }
 
 pub const NO_ACTIVITY: &str = "the message has no `activity`";
@@ -87,13 +92,9 @@ impl Intake {
     /// With the attributes that the body itself holds, and its order, times and labels.
     pub fn read(body: &str) -> Result<(Intake, Attributes, When), Malformed> {
         let body = body.trim_start_matches('\u{FEFF}');
-        let fields = json::fields(body).map_err(|error| {
-            let why = if error.is_data() {
-                "the message must be a JSON object".into()
-            } else {
-                format!("the message is not JSON: {error}")
-            };
-            Malformed { why, id: None, tenant: None }
+        let fields = json::fields(body).map_err(|error| match error.is_data() {
+            true => Malformed::because("the message must be a JSON object"),
+            false => Malformed::because(format!("the message is not JSON: {error}")),
         })?;
         if !fields.contains_key("activity")
             && let Some(unwrapped) = sources::unwrap(body, &fields)
@@ -102,9 +103,8 @@ impl Intake {
         }
         // In a body without our envelope, these keys are the activity's own.
         let when = || if fields.contains_key("activity") { When::read(&fields) } else { Ok(When::default()) };
-        Self::from_fields(body, &fields).and_then(|intake| Ok((intake, attributes(&fields)?, when()?))).map_err(|why| {
-            Malformed { why, id: message_id(&fields).ok().flatten(), tenant: tenant(&fields).ok().flatten() }
-        })
+        let read = Self::from_fields(body, &fields).and_then(|intake| Ok((intake, attributes(&fields)?, when()?)));
+        read.map_err(|why| Malformed { why, id: message_id(&fields).ok().flatten() })
     }
 
     fn from_fields(body: &str, fields: &Fields) -> Result<Intake, String> {
@@ -114,10 +114,7 @@ impl Intake {
                     let receipt = json::parse(receipt.get()).map_err(|error| format!("`receipt`: {error}"))?;
                     Ok(Intake::Receipt { tenant: tenant(fields)?, receipt: Receipt::checked(receipt)? })
                 }
-                _ if fields.contains_key("channel")
-                    || fields.contains_key("channels")
-                    || fields.contains_key("tenant") =>
-                {
+                _ if ["channel", "channels", "tenant"].iter().any(|key| fields.contains_key(*key)) => {
                     Err(NO_ACTIVITY.into())
                 }
                 _ => Ok(Intake::Message(Message { bare: true, ..Message::routed(None, Activity::parse(body)?) })),

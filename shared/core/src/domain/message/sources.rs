@@ -22,14 +22,18 @@ pub(super) fn unwrap(body: &str, fields: &Fields) -> Option<Read> {
         let trace = Attributes::of_trace(string(fields, "traceparent").as_deref());
         return Some(match event() {
             Ok(event) => Ok((Intake::Message(Message { id: Some(id), ..event }), trace, When::default())),
-            Err(why) => Err(Malformed { why, id: Some(id), tenant: None }),
+            Err(why) => Err(Malformed { why, id: Some(id) }),
         });
     }
     let kind =
         string(fields, "detail-type").filter(|_| fields.contains_key("detail") && fields.contains_key("source"))?;
     let event = || Ok(Message::routed(message::message_id(fields)?, Activity::parse(body)?.with("type", &kind)?));
-    let read = event().map(|event| (Intake::Message(event), Attributes::default(), When::default()));
-    Some(read.map_err(|why| Malformed { why, id: None, tenant: None }))
+    Some(event().map(alone).map_err(|why| Malformed { why, id: None }))
+}
+
+/// A message with no attributes, times or labels.
+fn alone(message: Message) -> (Intake, Attributes, When) {
+    (Intake::Message(message), Attributes::default(), When::default())
 }
 
 /// The message inside an SNS notification.
@@ -79,12 +83,8 @@ impl Notification {
     // Each further wrapping at least doubles the backslashes inside, so the size limit bounds the recursion.
     fn read(self) -> Read {
         let routed = |text: &str| match Activity::parse(text) {
-            Ok(activity) => Ok((
-                Intake::Message(Message::routed(Some(self.id.clone()), activity)),
-                Attributes::default(),
-                When::default(),
-            )),
-            Err(why) => Err(Malformed { why, id: Some(self.id.clone()), tenant: None }),
+            Ok(activity) => Ok(alone(Message::routed(Some(self.id.clone()), activity))),
+            Err(why) => Err(Malformed { why, id: Some(self.id.clone()) }),
         };
         let Ok(inner) = json::fields(&self.message) else {
             let text =

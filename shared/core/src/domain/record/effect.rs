@@ -44,10 +44,8 @@ fn owed_for_itself(record: &Record, settings: &Settings) -> Vec<Effect> {
             // The link is first, so that a failing topic does not keep receipts from their delivery.
             let link = record.provider_id.is_some().then_some(Effect::LinkProviderId);
             let announce = settings.announce_sent.then_some(Effect::Announce);
-            link.into_iter()
-                .chain(announce)
-                .chain(record.token.is_some().then_some(Effect::Settle { sent_at }))
-                .collect()
+            let settle = record.token.is_some().then_some(Effect::Settle { sent_at });
+            [link, announce, settle].into_iter().flatten().collect()
         }
         State::Dead { filing: Filing::Unfiled | Filing::Filed, .. } => vec![Effect::Notice],
         State::FirstClaim(_) | State::InLine { .. } | State::Sent { .. } | State::Dead { .. } | State::Vacant => {

@@ -58,11 +58,8 @@ impl Test {
         let list = |key: &str, items: &Value| -> Result<Vec<Test>, Fault> {
             let items = items.as_array().filter(|items| !items.is_empty());
             let items = items.ok_or_else(|| Fault::new(key, "must be a list of one or more conditions"))?;
-            items
-                .iter()
-                .enumerate()
-                .map(|(n, item)| Test::parse(item).map_err(|f| f.under(&format!("{key}[{n}]"))))
-                .collect()
+            let parse = |(n, item)| Test::parse(item).map_err(|fault| fault.under(&format!("{key}[{n}]")));
+            items.iter().enumerate().map(parse).collect()
         };
         match only.map(|(key, inner)| (key.as_str(), inner)) {
             Some(("all", items)) => list("all", items).map(Test::All),
@@ -150,10 +147,8 @@ impl Op {
 /// The last line says what is wrong. Those before it draw the pattern.
 fn regex_cause(error: &regex::Error) -> String {
     let text = error.to_string();
-    format!(
-        "not a usable regular expression: {}",
-        text.lines().last().unwrap_or_default().trim_start_matches("error: ")
-    )
+    let cause = text.lines().last().unwrap_or_default().trim_start_matches("error: ");
+    format!("not a usable regular expression: {cause}")
 }
 
 fn equal(a: &Value, b: &Value) -> bool {
