@@ -81,7 +81,8 @@ def test_everyone_does_all_that_they_may(cloud, keys, endpoint):
     api.call("POST", "/v1/channels/limited/pause")
     held = cloud.send("shop", "limited", "failed")
     cloud.doorstep("shop", "channels", "resume", "limited")
-    for event in [{"show": held}, {"replay": [held]}]:
+    recover = {"recover": {"channel": "limited", "since": "1h", "message_id": "none"}}
+    for event in [{"show": held}, {"replay": [held]}, recover]:
         function = {"FunctionName": outputs["DeadLetterFunction"], "Payload": json.dumps(event)}
         assert "FunctionError" not in cloud.client("lambda", "operator").invoke(**function)
     api.call("DELETE", "/v1/channels/sqs")
@@ -95,6 +96,8 @@ def test_everyone_does_all_that_they_may(cloud, keys, endpoint):
     cloud.doorstep("shop", "quarantine", "drain")
     [found, *_] = cloud.doorstep("shop", "deliveries", "list", "--status=failed", key="reader")
     cloud.doorstep("shop", "dead", "show", found["id"], key="reader")
+    for narrowed in ["--channel=limited", "--message-id=b", "--tenant=default"]:
+        assert cloud.doorstep("shop", "deliveries", "list", narrowed, key="reader")
     # As the AWS console does before it shows a table's items.
     cloud.client("dynamodb", "reader").describe_table(TableName="shop-deliveries")
     # As SQS does with a message that first-attempt could never finish.

@@ -8,7 +8,8 @@ use serde_json::{
 
 use super::{
     actions::{self, BulkRequest, COUNTED, RunOptions},
-    deliveries, jobs,
+    deliveries,
+    jobs::{self, JobView},
     principal::{Front, Principal},
 };
 use crate::{
@@ -38,6 +39,12 @@ fn answer(value: &impl Serialize) -> Result<Box<RawValue>> {
     to_raw_value(value).map_err(|error| Error::machinery("write the answer", error))
 }
 
+fn progress(job: JobView) -> Result<Box<RawValue>> {
+    let mut view = json!(job);
+    view["tally"] = json!(job.tally);
+    answer(&view)
+}
+
 /// The event has one request, and may have `by` and `all_tenants`. Lambda does not tell a function who invoked it.
 pub async fn by_hand(instance: &Instance, event: &Value) -> Result<Box<RawValue>> {
     let mut keys = event.as_object().cloned().unwrap_or_default();
@@ -50,7 +57,7 @@ pub async fn by_hand(instance: &Instance, event: &Value) -> Result<Box<RawValue>
     let in_bulk = async |action, filter| {
         let request = BulkRequest { filter, all_tenants, ..BulkRequest::default() };
         let preview = actions::preview(who, instance, action, &request, COUNTED, |_| {}).await?;
-        answer(&actions::start(who, instance, preview, false).await?)
+        progress(actions::start(who, instance, preview, false).await?)
     };
     match Fault::parse(&keys.into())? {
         Request::Show(text) => answer(&deliveries::show(who, instance, &id(&text)?).await?),
@@ -77,7 +84,7 @@ pub async fn by_hand(instance: &Instance, event: &Value) -> Result<Box<RawValue>
             let options = RunOptions { deliver_at: Some(deliver_at), ..RunOptions::default() };
             answer(&actions::act(who, instance, Action::Reschedule, &id(&text)?.into(), options).await?)
         }
-        Request::Job(id) => answer(&jobs::get(who, instance, &id).await?),
-        Request::CancelJob(id) => answer(&jobs::cancel(who, instance, &id).await?),
+        Request::Job(id) => progress(jobs::get(who, instance, &id).await?),
+        Request::CancelJob(id) => progress(jobs::cancel(who, instance, &id).await?),
     }
 }
