@@ -20,6 +20,7 @@ from pathlib import Path
 
 import boto3
 import pytest
+from stage import eventually
 
 ROOT = Path(__file__).resolve().parents[2]
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
@@ -114,3 +115,7 @@ def test_an_example_producer_reaches_its_receiver(unpacked, deployed, language):
             urllib.request.build_opener(urllib.request.ProxyHandler({})).open(unsigned)
         run(program, f"publish.{suffix}", queue_url, language, cwd=folder, env=deployed)
         assert next_line() == f"received order.paid {language}"
+        # It prints before it answers. Ending it in between leaves a retry for the next receiver.
+        sent = ["deliveries", "list", "--status=sent", f"--message-id=order-{language}-paid"]
+        command = [unpacked / "doorstep", "--stack=shop", "--json", *sent]
+        eventually("the delivery as sent", lambda: run(*command, env=deployed))
