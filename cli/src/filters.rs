@@ -2,10 +2,7 @@
 
 use anyhow::{Result, anyhow, ensure};
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches};
-use doorstep_core::{
-    domain::time::{Span, Time},
-    store::filter::TypedFilter,
-};
+use doorstep_core::{domain::time::Time, store::filter::TypedFilter};
 use serde::Serialize;
 use utoipa::{IntoParams, openapi::path::Parameter};
 
@@ -59,10 +56,9 @@ impl FromArgMatches for Filters {
     }
 }
 
-/// A time to come. A span counts forward from now, where a filter's counts back.
+/// The time to come that an option gives.
 pub fn ahead(option: &str, typed: &str, now: Time) -> Result<Time> {
-    let ahead = typed.parse().map(|Span(span)| now + span);
-    ahead.or_else(|_| Time::parse_typed(typed, now)).map_err(|why| anyhow!("{option}: {why}"))
+    Time::parse_ahead(typed, now).map_err(|why| anyhow!("{option}: {why}"))
 }
 
 #[derive(clap::Args)]

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use anyhow::{Context, Result, anyhow};
 use aws_config::SdkConfig;
-use doorstep_aws::{Api, Deployment, metrics::NoMetrics, sdk_config};
+use doorstep_aws::{Api, metrics::NoMetrics, sdk_config, stack_instance};
 use doorstep_core::{flow::Instance, middleware::Registry};
 use serde_json::json;
 
@@ -51,7 +51,7 @@ impl Stack {
             let is_theirs = source == "EgressProxy" || (source == "ExtraCa" && !value.contains("-----BEGIN"));
             if is_theirs { environment(variable) } else { self.values.get(&source).cloned() }
         };
-        Deployment::engine(&self.sdk, &variables, middleware, Arc::new(NoMetrics))
+        stack_instance(&self.sdk, &variables, middleware, Arc::new(NoMetrics))
             .with_context(|| format!("a parameter of the stack `{}` cannot be used", self.name))
     }
 }

@@ -31,44 +31,40 @@ pub fn with_secrets(
     Ok((Arc::new(config), Arc::new(NamedSecrets::new(adapters, api, variable(variables, "DOORSTEP_SECRETS_PREFIX")))))
 }
 
-pub struct Deployment;
-
-impl Deployment {
-    /// An engine on the stack that `variables` describe, as the template gives them to each function.
-    pub fn engine(
-        sdk: &SdkConfig,
-        variables: Variables,
-        middleware: Registry,
-        metrics: Arc<dyn Metrics>,
-    ) -> Result<Instance> {
-        let need = |name: &str| variable(variables, name).ok_or_else(|| Error::invalid(format!("{name} is not set")));
-        let tables = Tables {
-            deliveries: need("DOORSTEP_DELIVERIES_TABLE")?,
-            activities: need("DOORSTEP_ACTIVITIES_TABLE")?,
-            config: need("DOORSTEP_CONFIG_TABLE")?,
-        };
-        let queue_urls = vec![
-            need("DOORSTEP_INTAKE_QUEUE_URL")?,
-            need("DOORSTEP_RETRY_QUEUE_URL")?,
-            need("DOORSTEP_DEAD_LETTER_QUEUE_URL")?,
-            need("DOORSTEP_QUARANTINE_QUEUE_URL")?,
-            variable(variables, "DOORSTEP_ORDERED_QUEUE_URL").unwrap_or_default(),
-            variable(variables, "DOORSTEP_ORDERED_DEAD_LETTER_QUEUE_URL").unwrap_or_default(),
-        ];
-        let topic = Arc::new(SnsTopic::new(sdk, need("DOORSTEP_STATUS_TOPIC_ARN")?));
-        let (store, shared) = (Arc::new(Store::configured(sdk.into(), tables)), sdk.clone());
-        let for_adapters = Arc::new(move || Box::pin(std::future::ready(shared.clone())) as _);
-        let (config, destinations) = with_secrets(store.clone(), variables, DefaultTargets::Public, for_adapters)?;
-        let ports = Ports {
-            deliveries: store.clone(),
-            activities: store,
-            config,
-            queues: Arc::new(SqsQueues::new(sdk, queue_urls)),
-            topic,
-            destinations,
-            clock: Arc::new(SystemClock),
-            metrics,
-        };
-        Ok(Instance::new(ports, Settings::default().with(variables)?, middleware))
-    }
+/// An instance on the stack that `variables` describe, as the template gives them to each function.
+pub fn stack_instance(
+    sdk: &SdkConfig,
+    variables: Variables,
+    middleware: Registry,
+    metrics: Arc<dyn Metrics>,
+) -> Result<Instance> {
+    let need = |name: &str| variable(variables, name).ok_or_else(|| Error::invalid(format!("{name} is not set")));
+    let tables = Tables {
+        deliveries: need("DOORSTEP_DELIVERIES_TABLE")?,
+        activities: need("DOORSTEP_ACTIVITIES_TABLE")?,
+        config: need("DOORSTEP_CONFIG_TABLE")?,
+    };
+    let queue_urls = vec![
+        need("DOORSTEP_INTAKE_QUEUE_URL")?,
+        need("DOORSTEP_RETRY_QUEUE_URL")?,
+        need("DOORSTEP_DEAD_LETTER_QUEUE_URL")?,
+        need("DOORSTEP_QUARANTINE_QUEUE_URL")?,
+        variable(variables, "DOORSTEP_ORDERED_QUEUE_URL").unwrap_or_default(),
+        variable(variables, "DOORSTEP_ORDERED_DEAD_LETTER_QUEUE_URL").unwrap_or_default(),
+    ];
+    let topic = Arc::new(SnsTopic::new(sdk, need("DOORSTEP_STATUS_TOPIC_ARN")?));
+    let (store, shared) = (Arc::new(Store::configured(sdk.into(), tables)), sdk.clone());
+    let for_adapters = Arc::new(move || Box::pin(std::future::ready(shared.clone())) as _);
+    let (config, destinations) = with_secrets(store.clone(), variables, DefaultTargets::Public, for_adapters)?;
+    let ports = Ports {
+        deliveries: store.clone(),
+        activities: store,
+        config,
+        queues: Arc::new(SqsQueues::new(sdk, queue_urls)),
+        topic,
+        destinations,
+        clock: Arc::new(SystemClock),
+        metrics,
+    };
+    Ok(Instance::new(ports, Settings::default().with(variables)?, middleware))
 }

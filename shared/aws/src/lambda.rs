@@ -13,7 +13,7 @@ use doorstep_core::{
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use serde_json::{Value, value::to_raw_value};
 
-use crate::{Deployment, logs, metrics::EmbeddedMetrics, sdk_config};
+use crate::{logs, metrics::EmbeddedMetrics, sdk_config, stack_instance};
 
 pub type Error = lambda_runtime::Error;
 
@@ -74,7 +74,7 @@ pub async fn engine(middleware: Registry) -> Result<Instance> {
     let variables = &|name: &str| std::env::var(name).ok();
     logs::json_to_stdout(variables)?;
     let metrics = EmbeddedMetrics { stack: variable(variables, "DOORSTEP_STACK").unwrap_or_else(|| "doorstep".into()) };
-    Deployment::engine(&sdk_config().await, variables, middleware, std::sync::Arc::new(metrics))
+    stack_instance(&sdk_config().await, variables, middleware, std::sync::Arc::new(metrics))
 }
 
 fn deadline<T>(event: &LambdaEvent<T>) -> Time {

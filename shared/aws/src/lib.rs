@@ -17,7 +17,7 @@ pub use self::{
     api::{Api, CallError},
     clock::SystemClock,
     connection::sdk_config,
-    deployment::{Deployment, with_secrets},
+    deployment::{stack_instance, with_secrets},
     sns::SnsTopic,
     sqs::SqsQueues,
 };

@@ -22,7 +22,7 @@ async fn visible(who: &Principal, instance: &Instance, mut rules: Vec<Rule>) -> 
     who.require(Right::See)?;
     names::require(who, instance).await?;
     let hidden = who.hidden(instance.documents()).await?;
-    rules.retain(|rule| !rule.channels.iter().any(|channel| hidden.contains(channel)));
+    rules.retain(|rule| !rule.names_any(&hidden));
     Ok(rules)
 }
 

@@ -28,6 +28,11 @@ impl Time {
         Time(now.saturating_add(jiff::Span::new().years(1)).timestamp().as_millisecond())
     }
 
+    /// A time to come. A span counts forward from now, where [`parse_typed`](Self::parse_typed) counts back.
+    pub fn parse_ahead(text: &str, now: Time) -> Result<Time, String> {
+        text.parse().map(|Span(span)| now + span).or_else(|_| Self::parse_typed(text, now))
+    }
+
     /// What a person types for `--since`: a span back from `now`, a date or date and time in UTC, or RFC 3339.
     pub fn parse_typed(text: &str, now: Time) -> Result<Time, String> {
         let (text, _) = without_utc(text);

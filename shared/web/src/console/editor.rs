@@ -3,10 +3,7 @@
 
 use doorstep_core::{
     Fault,
-    domain::{
-        ids, json,
-        time::{Span, Time},
-    },
+    domain::{ids, json, time::Time},
 };
 use maud::{Markup, html};
 use serde_json::{Map, Value, json};
@@ -154,7 +151,7 @@ impl Editor {
 
 /// A length of time from now, or a date.
 pub fn time_ahead(key: &str, typed: &str, now: Time) -> Result<Time, Fault> {
-    let ahead = typed.trim().parse().map(|Span(span)| now + span).or_else(|_| Time::parse_typed(typed, now));
+    let ahead = Time::parse_ahead(typed, now);
     ahead.map_err(|_| Fault::new(key, "must be a length of time such as 90d, or a date such as 2030-01-01"))
 }
 

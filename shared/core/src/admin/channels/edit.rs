@@ -152,8 +152,7 @@ pub async fn users(who: &Principal, instance: &Instance, name: &str) -> Result<V
 async fn users_of(who: &Principal, instance: &Instance, key: &ChannelKey) -> Result<Vec<String>> {
     let set = Run::new(instance).cached.rules(&key.tenant, Fresh::Now).await?;
     let hidden = who.hidden(instance.documents()).await?;
-    let is_visible = |rule: &&Rule| !rule.channels.iter().any(|channel| hidden.contains(channel));
-    let rules = set.rules.iter().filter(is_visible).filter(|rule| rule.channels.contains(&key.channel));
+    let rules = set.rules.iter().filter(|rule| rule.channels.contains(&key.channel) && !rule.names_any(&hidden));
     let events = events_channel(instance.documents(), &key.tenant).await?.filter(|id| *id == key.channel);
     let events = events.map(|_| format!("the events_channel of the tenant `{}`", key.tenant));
     Ok(rules.map(|rule| format!("the rule `{}`", rule.id)).chain(events).collect())

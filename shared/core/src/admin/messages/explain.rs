@@ -100,7 +100,7 @@ pub async fn explain(who: &Principal, instance: &Instance, plan: Option<&Plan>, 
     targets.extend(routing.targets.iter().map(|(channel, rule)| (*channel, Some(*rule))));
     let by_subscription = taking.iter().filter(|channel| !routing.targets.contains_key(**channel));
     targets.extend(by_subscription.map(|channel| (*channel, None)));
-    let is_hidden = |rule: &Rule| rule.channels.iter().any(|channel| hidden.contains(channel));
+    let is_hidden = |rule: &Rule| rule.names_any(&hidden);
     targets.retain(|(_, rule)| !rule.is_some_and(is_hidden));
     let mut deliveries = Vec::new();
     for (channel, rule) in targets {

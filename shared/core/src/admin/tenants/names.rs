@@ -76,8 +76,8 @@ async fn id_of(documents: Documents<'_>, name: &str, front: Front) -> Result<Opt
         return Ok(Some(name.into()));
     }
     match Namespace::Tenants.find(documents, name).await? {
-        Some(_) => Namespace::Tenants.resolve(documents, name).await,
-        None => Ok(None),
+        Some(_) if Namespace::Tenants.is_an_id(documents, name).await? => Ok(Some(name.into())),
+        by_uid => Ok(by_uid),
     }
 }
 

@@ -40,6 +40,10 @@ pub struct Rule {
 }
 
 impl Rule {
+    pub fn names_any(&self, channels: &std::collections::BTreeSet<String>) -> bool {
+        self.channels.iter().any(|channel| channels.contains(channel))
+    }
+
     pub(crate) fn key(tenant: &str, id: &str) -> String {
         format!("{tenant}/{id}")
     }
