@@ -7,6 +7,7 @@ use doorstep_core::{
         channel::Tracking,
         ids::{Carrier, DeliveryId},
         policy::{Backoff, PolicyKeys},
+        record::State::Held,
     },
     store::{
         event::Event,
@@ -133,6 +134,13 @@ impl State {
                 }
                 if self.tables.record(&id).is_some_and(layout::is_far) {
                     self.reach("a long wait got its ticket from the sweep");
+                }
+            }
+            Some(Wakes::Held { ids }) => {
+                for id in ids {
+                    if let Some(held) = self.tables.record(&id).filter(|it| matches!(it.state(), Held { .. })) {
+                        self.story(&id).ticketed = (held.version, self.tick);
+                    }
                 }
             }
             Some(Wakes::Gate { .. }) => drop(self.ledger.gates_tickets.insert(Carrier::of(&id))),

@@ -3,9 +3,15 @@
 use std::time::Duration;
 
 use doorstep_core::{
-    domain::status::{Reason, Status},
+    domain::{
+        ids::DeliveryId,
+        status::{Reason, Status},
+    },
     flow::Action,
-    store::ports::{Incoming, Queue},
+    store::{
+        ports::{Incoming, Queue},
+        ticket::{Ticket, Wakes},
+    },
 };
 use doorstep_tests::sim::{Reply, Setup, World};
 
@@ -130,6 +136,88 @@ async fn a_pause_stops_a_wave_that_has_its_tickets() {
     resume(&world).await;
     drain(&world).await;
     assert_eq!((world.requests().len(), count(&world, Status::Sent)), (60, 60));
+}
+
+/// Those whom a wave's ticket stands for.
+fn sharers(ticket: &Incoming) -> Vec<DeliveryId> {
+    match Ticket::parse(&ticket.body).unwrap().wakes {
+        Wakes::Held { ids } => ids,
+        _ => Vec::new(),
+    }
+}
+
+/// The waves up to 500 have been sent, and that of 1,000 has only its tickets, which are returned.
+async fn large_wave_is_out(held: usize) -> (World, Vec<Incoming>) {
+    let world = set_up(by_hand(), "circuit_breaker: false").await;
+    pause(&world).await;
+    send_many(&world, held);
+    assert!(first_attempt(&world.engine, &world.take(Queue::Intake)).await.is_empty());
+    resume(&world).await;
+    loop {
+        let tickets = world.take(Queue::Retry);
+        if tickets.iter().any(|ticket| sharers(ticket).len() > 1) {
+            assert_eq!((world.requests().len(), tickets.len(), sharers(&tickets[0]).len()), (1130, 500, 2));
+            return (world, tickets);
+        }
+        match tickets.is_empty() {
+            true => world.advance(secs(1)).await,
+            false => work(&world, &tickets).await,
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shared_ticket_comes_back_until_each_of_its_deliveries_is_looked_after() {
+    let (world, tickets) = large_wave_is_out(2130).await;
+    let outcomes = |n: usize| Vec::from_iter(sharers(&tickets[n]).iter().map(|id| outcome(&world, id)));
+    let (held, waiting, sent) = ((Status::Paused, None, 0), (Status::Pending, None, 1), (Status::Sent, None, 1));
+    let returned = async |n: usize| retry(&world.engine, &tickets[n..=n]).await == [tickets[n].id.clone()];
+
+    let unlucky = world.record(&sharers(&tickets[0])[1]).message_id.clone();
+    world.fail_when(move |call, subject| (call, subject) == ("deliveries.put", &unlucky));
+    assert!(returned(0).await);
+    assert_eq!(outcomes(0), [sent, held]);
+    world.fail_when(|_, _| false);
+    assert!(!returned(0).await);
+    assert!(outcomes(0) == [sent, sent] && each_was_requested_once(&world, 1130, 2));
+
+    // Its process dies during both requests, and a copy of it takes over once the leases have ended.
+    tokio::select! {
+        biased;
+        () = async { while world.requests().len() < 1134 { world.advance(Duration::from_millis(1)).await } } => {}
+        _ = async { answer_in_turn(&world, vec![Reply::hang(); 2]); returned(1).await } => panic!(),
+    }
+    assert!(returned(1).await);
+    world.advance(MINUTE * 5).await;
+    assert!(!returned(1).await);
+    assert!(outcomes(1).iter().all(|(status, ..)| *status == Status::Sent));
+
+    // Both fail, and get no tickets of their own until the queue gives up on the shared one.
+    let before = delivery_tickets(&world);
+    answer_in_turn(&world, [Reply::status(500), Reply::status(500)]);
+    world.fail_when(|call, _| call == "queues.send");
+    assert!(returned(2).await);
+    world.fail_when(|_, _| false);
+    assert_eq!((outcomes(2), delivery_tickets(&world)), (vec![waiting; 2], before));
+    assert!(dead_letter(&world.engine, &tickets[2..=3]).await.is_empty());
+    assert_eq!((delivery_tickets(&world), outcomes(3)), (before + 2, vec![held; 2]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_large_wave_has_two_seconds_to_start_before_the_next_is_halved() {
+    for (starts_in_time, next_wave) in [(true, 1070), (false, 500)] {
+        let (world, tickets) = large_wave_is_out(3200).await;
+        let visit = async || {
+            world.advance(secs(1)).await;
+            work(&world, &world.take(Queue::Retry)).await;
+            world.take(Queue::Retry).iter().map(|ticket| sharers(ticket).len().max(1)).sum::<usize>()
+        };
+        assert_eq!(visit().await, 0);
+        if starts_in_time {
+            work(&world, &tickets).await;
+        }
+        assert_eq!(visit().await, next_wave);
+    }
 }
 
 #[tokio::test(start_paused = true)]

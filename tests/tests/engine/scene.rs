@@ -145,5 +145,5 @@ pub fn each_was_requested_once(world: &World, after: usize, count: usize) -> boo
 /// Tickets for deliveries, as against those for gates and jobs.
 pub fn delivery_tickets(world: &World) -> usize {
     let wakes = world.posted(Queue::Retry).into_iter().map(|posted| Ticket::parse(&posted.message.body).unwrap().wakes);
-    wakes.filter(|wakes| matches!(wakes, Wakes::Delivery { .. })).count()
+    wakes.filter(|wakes| matches!(wakes, Wakes::Delivery { .. } | Wakes::Held { .. })).count()
 }

@@ -22,6 +22,8 @@ use crate::{
 /// Why the gate of a channel that is gone is opened: what it holds then becomes dead letters.
 pub const DELETED: &str = "the channel was deleted";
 const WAVE_INTERVAL: Duration = Duration::from_secs(1);
+/// In a larger wave, deliveries share their tickets.
+const MOST_TICKETS: usize = 500;
 const EMPTY_VISITS: u32 = 4;
 const PROBE_CANDIDATES: usize = 50;
 /// When the next probe goes if this one never reports.
@@ -128,7 +130,10 @@ async fn probe_or_release(run: &Run<'_>, gate: &mut Gate) -> Result<(Option<Time
         None => match gate.last_wave.as_ref().map(|last| last.at + WAVE_INTERVAL) {
             // A change of the gate has brought this visit forward.
             Some(next) if now < next => return Ok((Some(next), None)),
-            _ => release_wave(run, gate, now).await?,
+            _ => match release_wave(run, gate, now).await? {
+                Some(listed) => listed,
+                None => return Ok((Some(now + WAVE_INTERVAL / 4), None)),
+            },
         },
     };
     gate.empty_visits = if listed == 0 { gate.empty_visits + 1 } else { 0 };
@@ -141,8 +146,8 @@ pub async fn held(ports: &Ports, key: &ChannelKey, after: Option<&str>, limit: u
     Listing::backlog(ports, key, after).await?.take(limit).await
 }
 
-/// Answers how many it found held.
-async fn release_wave(run: &Run<'_>, gate: &mut Gate, began: Time) -> Result<usize> {
+/// Answers how many it found held, or `None` if the last wave needs more time.
+async fn release_wave(run: &Run<'_>, gate: &mut Gate, began: Time) -> Result<Option<usize>> {
     let release_rate = run.cached.channel(&gate.channel).await?.and_then(|channel| channel.release_rate);
     let cap = release_rate.map_or(usize::MAX, |rate| rate.whole_per_second().max(1));
     // A wave that will start soon gets its tickets with no write. It stays held meanwhile, so the next goes on after it.
@@ -151,6 +156,10 @@ async fn release_wave(run: &Run<'_>, gate: &mut Gate, began: Time) -> Result<usi
     gate.waves = match gate.last_wave.take() {
         Some(last) => {
             let records = try_join_all(last.watched.iter().map(|(id, _)| shell::read(run.ports, id))).await?;
+            if last.needs_time(&records, gate.waves, began) {
+                gate.last_wave = Some(last);
+                return Ok(None);
+            }
             let (step, end) = (last.judge(&records, gate.waves), records.last().and_then(Option::as_ref));
             after = end.filter(|_| gate.changed_at <= last.at).map(|end| index::position(end.created_at, &end.id));
             starts_soon = last.leaves_room(&records, step);
@@ -166,19 +175,21 @@ async fn release_wave(run: &Run<'_>, gate: &mut Gate, began: Time) -> Result<usi
     let paced = paced.map(|wave| wave.after(attempts));
     wave.truncate(paced.map_or(size, |wave| wave.size));
     let now = run.now();
-    let release = async |(n, held): (usize, &Summary)| {
-        let record = shell::read(run.ports, &held.id).await?;
-        if let Some(record) = record.as_ref().filter(|it| matches!(it.state(), State::Held { .. }))
-            && (starts_soon && after.is_some())
-        {
-            let wakes = Wakes::Delivery { id: record.id.clone(), version: record.version };
-            return run.outbox.wake_at(wakes, record.address.key(), now).await.map(|()| true);
-        }
-        let slot = paced.map(|wave| now + WAVE_INTERVAL * u32::from(wave.spaced) * n as u32 / wave.size as u32);
-        Ok(shell::apply(run, record, Event::Release { slot }).await?.is_ok())
+    let released = if starts_soon && after.is_some() {
+        let wake = |some: &[Summary]| {
+            let ids = some.iter().map(|held| held.id.clone()).collect();
+            run.outbox.wake_at(Wakes::Held { ids }, gate.channel.clone(), now)
+        };
+        let tickets = wave.chunks(size.div_ceil(MOST_TICKETS)).map(wake);
+        concurrently(tickets.collect()).await.into_iter().collect::<Result<()>>().map(|()| wave.len())?
+    } else {
+        let release = async |(n, held): (usize, &Summary)| {
+            let slot = paced.map(|wave| now + WAVE_INTERVAL * u32::from(wave.spaced) * n as u32 / wave.size as u32);
+            let record = shell::read(run.ports, &held.id).await?;
+            Ok(usize::from(shell::apply(run, record, Event::Release { slot }).await?.is_ok()))
+        };
+        concurrently(wave.iter().enumerate().map(&release).collect()).await.into_iter().sum::<Result<_>>()?
     };
-    let results = concurrently(wave.iter().enumerate().map(&release).collect()).await;
-    let released = results.into_iter().map(|result: Result<bool>| result.map(usize::from)).sum::<Result<_>>()?;
     match paced {
         Some(_) => gate.pace.released(released, filled),
         None if wave.is_empty() => {}
@@ -186,5 +197,5 @@ async fn release_wave(run: &Run<'_>, gate: &mut Gate, began: Time) -> Result<usi
             (gate.waves, gate.last_wave) = (ramp::advance(gate.waves, cap), filled.then(|| FullWave::of(&wave, began)))
         }
     }
-    Ok(wave.len())
+    Ok(Some(wave.len()))
 }

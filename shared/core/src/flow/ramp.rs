@@ -1,6 +1,8 @@
 //! How large a backlog's next wave is. Waves double for as long as the endpoint keeps up, which a few deliveries of
 //! the last one show.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::pace::LARGEST_WAVE;
@@ -15,6 +17,8 @@ const FIRST_WAVE: usize = 10;
 pub const STEADY: u32 = 6;
 const TOP: u32 = STEADY + 3;
 const WATCHED: usize = 5;
+/// A wave that is cut at once leaves an endpoint idle which would have taken it in little more than its second.
+const TIME_TO_START: Duration = Duration::from_secs(2);
 
 /// A wave after which more may be held.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -54,6 +58,11 @@ impl FullWave {
         } else {
             step
         }
+    }
+
+    /// Whether it is too early to judge this wave, which is large and has mostly yet to start.
+    pub(super) fn needs_time(&self, records: &[Option<Record>], step: u32, now: Time) -> bool {
+        step > STEADY && now < self.at + TIME_TO_START && self.is_most(self.unsent(records).1)
     }
 
     /// Whether the next wave, at this step, will start soon: this one has, or the waves are still cut when they do not.

@@ -25,6 +25,10 @@ pub enum Wakes {
         id: DeliveryId,
         version: u64,
     },
+    /// Part of a backlog's wave. It stands for each of them that is held when it comes.
+    Held {
+        ids: Vec<DeliveryId>,
+    },
     Gate {
         channel: ChannelKey,
         turn: Token,
@@ -49,6 +53,9 @@ pub enum Wakes {
 }
 
 impl Ticket {
+    /// No record has it. A ticket with this leads only to a record that it has carried itself.
+    pub const NO_VERSION: u64 = u64::MAX;
+
     pub fn new(wakes: Wakes, visible_at: Time) -> Self {
         Self { doorstep_format: FORMAT, wakes, visible_at, due_at: None }
     }

@@ -21,6 +21,9 @@ use crate::{
 /// Time before the deadline for the claim and the record.
 pub const WRITE_TIME: Duration = Duration::from_secs(2);
 
+/// An activity this small is read before the wait for a place, so that it holds the place for less long.
+const READ_EARLY_BYTES: usize = 16 << 10;
+
 /// A channel as one batch uses it.
 pub struct Route {
     pub channel: Arc<Channel>,
@@ -89,10 +92,14 @@ pub async fn admit<'a>(
     let (run, source, places) = (&batch.run, &task.queued.source, &batch.instance.places);
     batch.sleep_until(task.queued.near_slot(run.now()).unwrap_or_default()).await;
     let at_intake = matches!(source.origin, Origin::Intake { .. });
-    if (route.channel.collects() || places.is_crowded(&route.window) || at_intake && hangs(run, &route.key).await?)
+    let is_crowded = places.is_crowded(&route.window);
+    if (route.channel.collects() || is_crowded || at_intake && hangs(run, &route.key).await?)
         && let Some(event) = put_off(batch, task, route).await?
     {
         return Ok(Err(event));
+    }
+    if is_crowded && source.bytes() <= READ_EARLY_BYTES {
+        source.payload.load(&*run.ports.activities, &task.record).await?;
     }
     let patience = match &*run.ports.clock {
         // On a stack, `retry` has places of its own. It has nowhere to pass a delivery on to.

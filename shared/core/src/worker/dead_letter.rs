@@ -64,6 +64,13 @@ pub fn dead_letter_in_order<'a>(
 async fn look_at(run: &Run<'_>, wakes: Wakes, carrier: Carrier) -> Result<()> {
     match wakes {
         Wakes::Delivery { id, version } => look_at_delivery(run, &id, version, &carrier).await,
+        // Those that are still held get another with a later wave.
+        Wakes::Held { ids } => {
+            for id in &ids {
+                Box::pin(look_at_delivery(run, id, Ticket::NO_VERSION, &carrier)).await?;
+            }
+            Ok(())
+        }
         Wakes::Gate { channel, .. } => visits::change_gate(run, &channel, |gate| gate.visit.is_some()).await.map(drop),
         // The next sweep finds them again.
         Wakes::LongWaits { .. } => Ok(()),

@@ -25,17 +25,24 @@ pub fn retry<'a>(instance: &'a Instance, messages: &'a [Incoming], deadline: Tim
     Box::pin(async move {
         let batch = &Batch::new(instance, Run::new(instance), deadline);
         let (mut reads, mut visits, mut steps, mut due) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        let (mut erasures, mut crowds, mut statements) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut erasures, mut crowds, mut statements, mut shared) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (n, message) in messages.iter().enumerate() {
             let end = move |result| batch.end_work([n], &message.id, result);
+            let read = move |id: DeliveryId, version, visible_at| async move {
+                match redeem(&batch.run, n, message, &id, version, visible_at).await {
+                    Ok(Some(due)) => return Some(due),
+                    other => end(other.map(drop)),
+                }
+                None
+            };
             match Ticket::parse(&message.body) {
-                Some(Ticket { wakes: Wakes::Delivery { id, version }, visible_at, .. }) => reads.push(async move {
-                    match redeem(&batch.run, n, message, &id, version, visible_at).await {
-                        Ok(Some(due)) => return Some(due),
-                        other => end(other.map(drop)),
-                    }
-                    None
-                }),
+                Some(Ticket { wakes: Wakes::Delivery { id, version }, visible_at, .. }) => {
+                    reads.push(read(id, Some(version), visible_at))
+                }
+                Some(Ticket { wakes: Wakes::Held { ids }, visible_at, .. }) => {
+                    shared.extend(ids.iter().skip(1).map(|_| n));
+                    reads.extend(ids.into_iter().map(|id| read(id, None, visible_at)));
+                }
                 Some(Ticket { wakes: Wakes::Gate { channel, turn }, .. }) => {
                     visits.push(async move { end(visit(batch, n, message, &channel, &turn).await) })
                 }
@@ -56,6 +63,7 @@ pub fn retry<'a>(instance: &'a Instance, messages: &'a [Incoming], deadline: Tim
             }
         }
         let deliveries = async {
+            shared.into_iter().for_each(|n| batch.add_work(n));
             let mut work = Work::new();
             for (address, queued) in concurrently(reads).await.into_iter().flatten().chain(due) {
                 work.entry(address).or_default().push(queued);
@@ -77,17 +85,19 @@ pub fn retry<'a>(instance: &'a Instance, messages: &'a [Incoming], deadline: Tim
     })
 }
 
-/// The delivery that a ticket stands for, if an attempt is due.
+/// The delivery that a ticket stands for, if an attempt is due. A wave's ticket names no version.
 async fn redeem(
     run: &Run<'_>,
     n: usize,
     message: &Incoming,
     id: &DeliveryId,
-    version: u64,
+    version: Option<u64>,
     visible_at: Time,
 ) -> Result<Option<(Address, Queued)>> {
     let queue_lag = run.now().since(visible_at);
     let Some(record) = shell::read(run.ports, id).await? else { return Ok(None) };
+    let is_held = matches!(record.state(), State::Held { .. });
+    let version = version.unwrap_or(if is_held { record.version } else { Ticket::NO_VERSION });
     let due_since = match *record.state() {
         State::Waiting { due_at, .. } => Some(due_at),
         State::Held { .. } => Some(visible_at),
