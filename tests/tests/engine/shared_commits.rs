@@ -2,7 +2,10 @@
 
 use std::pin::pin;
 
-use doorstep_core::store::ports::{Entry, Outgoing, Put, Queue};
+use doorstep_core::{
+    domain::time::Time,
+    store::ports::{Entry, Lasting, Outgoing, Put, Queue, Text},
+};
 use doorstep_embedded::Runtime;
 use futures_util::{FutureExt, future::join_all};
 use rusqlite::Connection;
@@ -74,4 +77,23 @@ async fn a_send_to_the_queue_is_confirmed_only_if_the_commit_that_it_shares_is_s
     assert_eq!(confirmed, Vec::from_iter((0..WRITES).map(|n| find.exists([n.to_string()]).unwrap())));
     assert!(confirmed.iter().filter(|confirmed| !**confirmed).count() > 1, "they shared no commit: {confirmed:?}");
     assert!(send(WRITES).await, "the next send works");
+}
+
+#[tokio::test]
+async fn a_message_and_its_entries_are_kept_together_or_not_at_all_and_no_expiry_is_lowered() {
+    let dir = tempfile::tempdir().unwrap();
+    let ports = Runtime::open(dir.path(), &|_| None, Default::default()).await.unwrap().engine.ports.clone();
+    let (soon, late) = (Time(4_000_000_000_000), Time(5_000_000_000_000));
+    let keep = async |key: &str, until| {
+        let entry = Lasting::new("kind".into(), key.into(), "{}".into(), until);
+        ports.activities.keep_whole(key, "{}", &[entry], until).await.ok()
+    };
+    let expiry = async |key| ports.config.get("kind", key).await.unwrap().and_then(|entry| entry.expires_at);
+    for (until, kept_until) in [(soon, soon), (late, late), (soon, late)] {
+        assert_eq!((keep("a", until).await, expiry("a").await), (Some(true), Some(kept_until)));
+    }
+    assert_eq!(ports.activities.get(Text::at("a"), 2).await.unwrap().as_deref(), Some("{}"));
+    let trigger = "CREATE TRIGGER fault AFTER INSERT ON texts BEGIN SELECT RAISE(ABORT, 'a fault'); END";
+    Connection::open(dir.path().join("tables.sqlite")).unwrap().execute_batch(trigger).unwrap();
+    assert_eq!((keep("b", soon).await, expiry("b").await), (None, None));
 }

@@ -8,7 +8,7 @@ use crate::{
     Result,
     domain::marks,
     store::{
-        Text, entries, log,
+        Ports, Text, entries, log,
         messages::{self, KeptMessage, StoredMessage},
         ports::Need,
     },
@@ -18,17 +18,11 @@ const SENDERS_TIME: std::time::Duration = std::time::Duration::from_millis(200);
 
 /// Without a `text`, it is one whose content was erased.
 pub async fn keep(run: &Run<'_>, kept: &KeptMessage, text: Option<&str>) -> Result<()> {
-    let (ports, key, until) = (run.ports, kept.key(), kept.kept_until);
+    let (ports, key) = (run.ports, kept.key());
     let verdict = || erased::of_message(run, &kept.tenant, kept.at, || marks::of(&kept.id, &kept.labels.tags, &[]));
     let before = verdict().await?;
     if !before.as_ref().is_some_and(|verdict| leaves_no_entry(kept, verdict)) {
-        StoredMessage::Kept(kept.clone()).note(ports, None, until).await?;
-        if let Some(text) = text.filter(|_| before.is_none()) {
-            let tags = Vec::from_iter(kept.labels.tags.iter().map(|tag| marks::of_tag(tag)));
-            entries::lead_to_message(ports, &tags, &key, until).await?;
-            ports.activities.keep(Text::at(&key.to_string()), text, until, Need::Itself).await?;
-        }
-        log::enter(ports, kept).await?;
+        store(ports, kept, text.filter(|_| before.is_none())).await?;
     }
     let Some(verdict) = verdict().await? else { return Ok(()) };
     messages::remove(ports, &key).await?;
@@ -37,6 +31,27 @@ pub async fn keep(run: &Run<'_>, kept: &KeptMessage, text: Option<&str>) -> Resu
         StoredMessage::Kept(kept.clone()).forget(ports).await?;
     }
     Ok(())
+}
+
+/// Its note, what its tags lead to, its text, and last its entry in the log.
+async fn store(ports: &Ports, kept: &KeptMessage, text: Option<&str>) -> Result<()> {
+    let (key, until) = (kept.key(), kept.kept_until);
+    let tags = Vec::from_iter(kept.labels.tags.iter().filter(|_| text.is_some()).map(|tag| marks::of_tag(tag)));
+    let mut all = vec![StoredMessage::Kept(kept.clone()).entry(until), log::entry(ports, kept).await?];
+    all.extend(entries::of_message(ports, &tags, &key, until).await?);
+    let key = &key.to_string();
+    if let Some(text) = text
+        && ports.activities.keep_whole(key, text, &all, until).await?
+    {
+        return Ok(());
+    }
+    let ([note, in_log], leads) = all.split_first_chunk().expect("it has those two");
+    entries::keep(ports, note, None).await?;
+    entries::keep_all(ports, leads, None).await?;
+    if let Some(text) = text {
+        ports.activities.keep(Text::at(key), text, until, Need::Itself).await?;
+    }
+    entries::keep(ports, in_log, None).await
 }
 
 /// Svix's routes go on listing a message whose content is gone.

@@ -6,7 +6,7 @@ use super::{
     documents::MOST_RACES,
     index::{self, IndexQuery},
     message_key::MessageKey,
-    ports::{Entry, Ports, Put, Slice},
+    ports::{Entry, Lasting, Ports, Put, Slice},
     spread::{self, Load},
     summary::Summary,
 };
@@ -94,20 +94,11 @@ pub struct Lead {
     pub message: MessageKey,
 }
 
-/// Stores an entry until at least `until`. `before` is the caller's guess at how long it is stored already.
-pub(super) async fn keep(
-    ports: &Ports,
-    kind: &str,
-    key: String,
-    json: String,
-    before: Option<Time>,
-    until: Time,
-) -> Result<()> {
-    // The token is the expiry, so that none is ever lowered.
-    let entry = Entry { key, json, token: Token(until.to_string()), expires_at: Some(until) };
+/// `before` is the caller's guess at how long it is stored already.
+pub async fn keep(ports: &Ports, Lasting { kind, entry }: &Lasting, before: Option<Time>) -> Result<()> {
     let mut over = before.map(|before| Token(before.to_string()));
     for _ in 0..MOST_RACES {
-        match ports.config.put_ahead(kind, &entry, over.as_ref()).await? {
+        match ports.config.put_ahead(kind, entry, over.as_ref()).await? {
             Put::Found(found) if found.as_ref().is_none_or(|found| found.token < entry.token) => {
                 over = found.map(|found| found.token)
             }
@@ -117,29 +108,30 @@ pub(super) async fn keep(
     Err(Error::Conflict("an entry keeps changing".into()))
 }
 
-async fn lead(
-    ports: &Ports,
-    marks: &[String],
-    message: &MessageKey,
-    to: &str,
-    before: Option<Time>,
-    until: Time,
-) -> Result<()> {
+pub async fn keep_all(ports: &Ports, entries: &[Lasting], before: Option<Time>) -> Result<()> {
+    concurrently(entries.iter().map(|entry| keep(ports, entry, before)).collect()).await.into_iter().collect()
+}
+
+async fn leads(ports: &Ports, marks: &[String], message: &MessageKey, to: &str, until: Time) -> Result<Vec<Lasting>> {
     let shard = spread::dice(to).shard(spread::width(ports, Load::All).await?);
-    let keep_one = async |mark: &String| {
+    let lead = |mark: &String| {
         let Marked { kind, prefix, .. } = Marked::new(mark, Some(&message.tenant), shard);
-        keep(ports, &kind, format!("{prefix}{to}"), serde_json::json!(message).to_string(), before, until).await
+        Lasting::new(kind, format!("{prefix}{to}"), serde_json::json!(message).to_string(), until)
     };
-    concurrently(marks.iter().map(&keep_one).collect()).await.into_iter().collect()
+    Ok(marks.iter().map(lead).collect())
 }
 
 /// Has each of the record's marks lead to it until at least `until`.
 pub async fn lead_to_record(ports: &Ports, record: &Record, until: Time) -> Result<()> {
     let position = index::position(record.created_at, &record.id);
-    lead(ports, &record.entry_marks(), &MessageKey::of(record), &position, record.tagged_until, until).await
+    let leads = leads(ports, &record.entry_marks(), &MessageKey::of(record), &position, until).await?;
+    keep_all(ports, &leads, record.tagged_until).await
 }
 
-/// The same for a message that may have no delivery. Its entries come after every position, so no listing meets them.
-pub async fn lead_to_message(ports: &Ports, marks: &[String], message: &MessageKey, until: Time) -> Result<()> {
-    lead(ports, marks, message, &format!("~{}", message.hash()), None, until).await
+/// The entries for a message that may have no delivery. They come after every position, so no listing meets them.
+pub async fn of_message(ports: &Ports, marks: &[String], message: &MessageKey, until: Time) -> Result<Vec<Lasting>> {
+    if marks.is_empty() {
+        return Ok(Vec::new());
+    }
+    leads(ports, marks, message, &format!("~{}", message.hash()), until).await
 }

@@ -5,9 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     concurrency::concurrently,
     documents::{Document, Documents},
-    entries,
     messages::{self, KeptMessage, StoredMessage},
-    ports::{Entry, Ports, Slice},
+    ports::{Entry, Lasting, Ports, Slice},
     spread::{self, Load},
 };
 use crate::{
@@ -65,12 +64,12 @@ fn key(kept: &KeptMessage) -> String {
     format!("{}/{}", kept.tenant, place(kept))
 }
 
-/// This is a kept message's last write.
-pub async fn enter(ports: &Ports, kept: &KeptMessage) -> Result<()> {
+/// This is the last of a kept message to be written.
+pub async fn entry(ports: &Ports, kept: &KeptMessage) -> Result<Lasting> {
     let dice = spread::dice(&kept.id);
     let shard = dice.shard(spread::count(ports, Load::Log(&kept.tenant), dice).await?);
     let json = serde_json::to_string(kept).expect("it is plain data");
-    entries::keep(ports, &kind(&kept.tenant, shard), key(kept), json, None, kept.kept_until).await
+    Ok(Lasting::new(kind(&kept.tenant, shard), key(kept), json, kept.kept_until))
 }
 
 /// It may say no of one that was entered before the log had spread so far.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     entries,
     message_key::MessageKey,
-    ports::{Entry, Ports, Slice},
+    ports::{Entry, Lasting, Ports, Slice},
     spread,
 };
 use crate::{
@@ -122,10 +122,14 @@ impl StoredMessage {
         place(&self.key(), if let Self::Kept(_) = self { "kept" } else { "needed" })
     }
 
+    pub fn entry(&self, until: Time) -> Lasting {
+        let (kind, key) = self.place();
+        Lasting::new(kind, key, serde_json::to_string(self).expect("it is plain data"), until)
+    }
+
     /// `before` is how long it may be noted already.
     pub async fn note(&self, ports: &Ports, before: Option<Time>, until: Time) -> Result<()> {
-        let (kind, key) = self.place();
-        entries::keep(ports, &kind, key, serde_json::to_string(self).expect("it is plain data"), before, until).await
+        entries::keep(ports, &self.entry(until), before).await
     }
 
     pub async fn forget(&self, ports: &Ports) -> Result<()> {

@@ -127,10 +127,27 @@ pub enum Need {
     Itself,
 }
 
+/// An entry whose expiry is never lowered. That is its token too.
+#[derive(Clone)]
+pub struct Lasting {
+    pub kind: String,
+    pub entry: Entry,
+}
+
+impl Lasting {
+    pub fn new(kind: String, key: String, json: String, until: Time) -> Self {
+        Self { kind, entry: Entry { key, json, token: Token(until.to_string()), expires_at: Some(until) } }
+    }
+}
+
 #[async_trait]
 pub trait Activities: Send + Sync {
     /// Stores the text until at least `until`, as an entry is [put ahead](ConfigStore::put_ahead). An expiry is never lowered.
     async fn keep(&self, name: Text<'_>, text: &str, until: Time, need: Need) -> Result<()>;
+    /// Keeps a message's text and its entries in one write, if that costs less. False if it has done nothing.
+    async fn keep_whole(&self, _key: &str, _text: &str, _entries: &[Lasting], _until: Time) -> Result<bool> {
+        Ok(false)
+    }
     /// Raises the expiry of a stored activity of that size. False if it is gone.
     async fn extend(&self, key: &str, bytes: usize, until: Time) -> Result<bool>;
     /// The text, if all of it is there.

@@ -8,7 +8,7 @@ use doorstep_core::{
         ids::Token,
         time::{DAY, Time},
     },
-    store::ports::{ConfigStore, Entry, Guard, Put, Then, Write},
+    store::ports::{ConfigStore, Entry, Guard, Lasting, Put, Then, Write},
 };
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
@@ -75,6 +75,11 @@ fn write_all(connection: &Connection, memo: &Memo, writes: &[Write]) -> rusqlite
         };
     }
     Ok(true)
+}
+
+pub(super) fn keep(connection: &Connection, Lasting { kind, entry }: &Lasting) -> rusqlite::Result<()> {
+    let values = params![kind, entry.key, entry.token.0, entry.expires_at.map(|at| at.0), FORMAT, entry.json];
+    connection.prepare_cached(&format!("{PUT} WHERE write_token < ?3"))?.execute(values).map(drop)
 }
 
 impl Tables {

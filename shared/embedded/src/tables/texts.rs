@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use doorstep_core::{
     Error, Result,
     domain::{FORMAT, time::Time},
-    store::ports::{Activities, Need, Text},
+    store::ports::{Activities, Lasting, Need, Text},
 };
 use rusqlite::{Connection, OptionalExtension, params};
 
@@ -53,6 +53,15 @@ impl Activities for Tables {
             write.prepare_cached(KEEP)?.execute(params![key, request, need == Need::Records, until.0, FORMAT, text])
         });
         keep.await.map(drop)
+    }
+
+    async fn keep_whole(&self, key: &str, text: &str, entries: &[Lasting], until: Time) -> Result<bool> {
+        let (key, text, entries) = (key.to_string(), text.to_string(), entries.to_vec());
+        let keep = self.database.commit(move |write, _| {
+            entries.iter().try_for_each(|entry| super::documents::keep(write, entry))?;
+            write.prepare_cached(KEEP)?.execute(params![key, "", false, until.0, FORMAT, text])
+        });
+        keep.await.map(|_| true)
     }
 
     async fn extend(&self, key: &str, _: usize, until: Time) -> Result<bool> {
