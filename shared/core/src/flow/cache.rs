@@ -17,8 +17,8 @@ use crate::{
     Result,
     domain::{Channel, ChannelKey, EventType, Settings, Tenant, Time},
     store::{
-        Documents, Ports, Roster, aliases::Namespace, directory, lock, remembered, roster::DeletionStage, shape::Shape,
-        tombstones::Tombstone,
+        Documents, Ports, Roster, aliases::Namespace, directory, documents::Decoded, lock, remembered,
+        roster::DeletionStage, shape::Shape, tombstones::Tombstone,
     },
 };
 
@@ -30,7 +30,8 @@ const NAMES_NOTED_FOR: Duration = Duration::from_secs(3600);
 pub struct Caches {
     /// Orders reads and batches, which a clock of milliseconds cannot.
     ticks: AtomicU64,
-    channels: Cache<Option<Arc<Channel>>>,
+    /// Each as it is stored, and with its defaults.
+    channels: Cache<Option<(Decoded<Channel>, Arc<Channel>)>>,
     gates: Cache<Arc<Gate>>,
     rules: Cache<Arc<RuleSet>>,
     tenants: Cache<Option<Arc<Tenant>>>,
@@ -129,20 +130,23 @@ impl<'a> Cached<'a> {
     /// A channel is called unknown only on a fresh read.
     async fn channel_as_of(&self, key: &ChannelKey, fresh: Fresh) -> Result<Option<Arc<Channel>>> {
         let (key, cache) = (key.to_string(), &self.caches.channels);
-        let read = |_| async {
-            let (documents, destinations) = (Documents::new(self.ports), &self.ports.destinations);
-            let Some(mut read) = documents.read::<Channel>(&key).await? else { return Ok(None) };
-            (read.tracking, read.rate_limit) = (Some(destinations.tracking(&read)), destinations.rate_limit(&read));
-            if read.rate_limit.is_none() && read.is_svix() {
-                read.rate_limit =
-                    Box::pin(self.tenant(&read.tenant, Fresh::Enough)).await?.and_then(|tenant| tenant.rate_limit);
+        let read = |before: Option<Option<(Decoded<Channel>, Arc<Channel>)>>| async {
+            let (before, destinations) = (before.flatten(), &self.ports.destinations);
+            let known = before.as_ref().map(|(stored, _)| stored.clone());
+            let Some(stored) = Documents::new(self.ports).read_again(&key, known).await? else { return Ok(None) };
+            let (own, mut rate_limit) = (&stored.1, destinations.rate_limit(&stored.1));
+            if rate_limit.is_none() && own.is_svix() {
+                rate_limit = Box::pin(self.tenant(&own.tenant, Fresh::Enough)).await?.and_then(|it| it.rate_limit);
             }
-            Ok(Some(Arc::new(read)))
+            let same = before.filter(|(old, used)| Arc::ptr_eq(old, &stored) && used.rate_limit == rate_limit);
+            let anew = || Arc::new(Channel { tracking: Some(destinations.tracking(own)), rate_limit, ..own.clone() });
+            Ok(same.or_else(|| Some((stored.clone(), anew()))))
         };
-        match self.cached(cache, &key, fresh, read).await? {
-            None => self.cached(cache, &key, Fresh::ThisBatch, read).await,
-            found => Ok(found),
-        }
+        let found = match self.cached(cache, &key, fresh, read).await? {
+            None => self.cached(cache, &key, Fresh::ThisBatch, read).await?,
+            found => found,
+        };
+        Ok(found.map(|(_, channel)| channel))
     }
 
     pub async fn gate(&self, key: &ChannelKey, fresh: Fresh) -> Result<Arc<Gate>> {

@@ -1,5 +1,7 @@
 //! Typed documents in the configuration table, changed only by compare-and-swap.
 
+use std::sync::Arc;
+
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -71,6 +73,8 @@ fn without_unknown_keys<T: Document>(json: &str) -> Option<T> {
     }
 }
 
+pub type Decoded<T> = Arc<(String, T)>;
+
 #[derive(Clone, Copy)]
 pub struct Documents<'a> {
     config: &'a dyn ConfigStore,
@@ -101,6 +105,15 @@ impl<'a> Documents<'a> {
 
     pub async fn read<T: Document>(self, key: &str) -> Result<Option<T>> {
         self.config.get(T::KIND, key).await?.as_ref().map(decode).transpose()
+    }
+
+    /// The same with its text, which saves decoding it if that is still the text of `before`.
+    pub async fn read_again<T: Document>(self, key: &str, before: Option<Decoded<T>>) -> Result<Option<Decoded<T>>> {
+        let Some(entry) = self.config.get(T::KIND, key).await? else { return Ok(None) };
+        match before.filter(|before| before.0 == entry.json) {
+            None => decode(&entry).map(|read| Some(Arc::new((entry.json, read)))),
+            same => Ok(same),
+        }
     }
 
     pub async fn exists<T: Document>(self, key: &str) -> Result<bool> {
