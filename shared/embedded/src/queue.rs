@@ -2,7 +2,7 @@
 
 use std::{
     sync::{Arc, Mutex},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use async_trait::async_trait;
@@ -46,6 +46,8 @@ pub(crate) struct LocalQueues {
     database: Database,
     directory: Directory,
     health: Health,
+    /// When the directory was last seen to be there.
+    seen_at: Mutex<Option<Instant>>,
     pub peers: Arc<Peers>,
     sent: [Arc<Notify>; 6],
     pace: crate::pace::Pace,
@@ -116,6 +118,7 @@ impl LocalQueues {
             database,
             directory: directory.clone(),
             health,
+            seen_at: Mutex::default(),
             peers,
             sent: Default::default(),
             pace: Default::default(),
@@ -128,9 +131,20 @@ impl LocalQueues {
         &self.sent[queue as usize]
     }
 
+    /// A message's write takes about as long as a look counts for, so a later look would save no message.
+    fn gone(&self) -> Option<Alert> {
+        let mut seen_at = lock(&self.seen_at);
+        if seen_at.is_some_and(|at| at.elapsed() < Duration::from_millis(1)) {
+            return None;
+        }
+        let gone = self.health.gone();
+        *seen_at = gone.is_none().then(Instant::now);
+        gone
+    }
+
     /// All of them or none. Answers the id and the sequence number of each.
     pub async fn insert(&self, queue: Queue, messages: Vec<Labelled>) -> Result<Vec<(String, i64)>> {
-        if let Some(gone) = matches!(queue, Queue::Intake | Queue::Ordered).then(|| self.health.gone()).flatten() {
+        if let Some(gone) = matches!(queue, Queue::Intake | Queue::Ordered).then(|| self.gone()).flatten() {
             return Err(Error::machinery(format!("send to the {} queue", queue.name()), gone.detail));
         }
         if let Some(first) = messages.first().filter(|_| queue == Queue::Intake) {

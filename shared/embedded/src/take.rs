@@ -194,7 +194,10 @@ pub(crate) fn take(
     hiding: (&str, Time),
     rota: &mut Rota,
 ) -> Result<Option<Batch>> {
-    let found = if any_ready(connection, queue, now)? { next(connection, queue, now, rota)? } else { None };
+    // Outside a transaction, each query would take the file's locks and give them up.
+    let read = connection.transaction()?;
+    let found = if any_ready(&read, queue, now)? { next(&read, queue, now, rota)? } else { None };
+    read.commit()?;
     let Some(next) = found else { return Ok(None) };
     let write = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let batch = hide_ready(&write, queue, &next, now, hiding)?;

@@ -3,7 +3,7 @@
 use doorstep_core::{
     domain::{
         ids::ChannelKey,
-        record::{Record, Schedule},
+        record::{Event, Record, Schedule},
         status::Status,
         time::{DAY, Time},
     },
@@ -14,7 +14,7 @@ use doorstep_core::{
     },
 };
 
-use super::records::{AT, arrived, life, orders, token, waiting, with};
+use super::records::{AT, arrived, life, orders, then, token, waiting, with};
 
 async fn put(store: &dyn Deliveries, record: &Record, placement: &Placement) {
     let over = store.get(&record.id).await.unwrap().and_then(|old| old.token.clone());
@@ -103,7 +103,12 @@ pub async fn a_keyed_page_keeps_to_its_bounds_order_and_limit(store: &dyn Delive
 }
 
 pub async fn an_exact_page_keeps_to_its_bounds_order_and_limit(store: &dyn Deliveries) {
-    pages(store, exact(Some("acme"), None, Rows::Status(Status::Pending)), &Placement::default()).await
+    let pending = exact(Some("acme"), None, Rows::Status(Status::Pending));
+    pages(store, pending.clone(), &Placement::default()).await;
+    let claim = Event::Claim { claim: &token("claim"), lease: DAY, listed: true };
+    put(store, &then(Some(&waiting(2, "a")), claim, Time(AT.0 + 9)), &Placement::default()).await;
+    let listed = Vec::from_iter(whole(store, &pending).await.into_iter().map(|summary| summary.message_id));
+    assert_eq!(listed, ["m0", "m1", "m2", "m3", "m4"], "one that is being sent keeps its place");
 }
 
 /// `apart` is overdue, and is in the second list.

@@ -7,6 +7,7 @@ use doorstep_core::{
         FORMAT,
         ids::{DeliveryId, Token},
         record::{Filing, Record, State},
+        status::{Reason, Status},
         time::Time,
     },
     store::{
@@ -23,7 +24,7 @@ use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
 use super::{Tables, texts};
 
-/// `listed` is the status that it is listed as, and `filed_at` the time at which a filed dead letter failed.
+/// `listed` is the status that it is listed as or [`CLAIMED`], and `filed_at` the time at which a filed dead letter failed.
 const TABLE: &str = "
     CREATE TABLE records (
         id TEXT NOT NULL UNIQUE, message_id TEXT NOT NULL, tenant TEXT NOT NULL, channel TEXT NOT NULL, event_type TEXT,
@@ -46,13 +47,22 @@ const UPDATE: &str = "
     WHERE id = ?1";
 /// Whose records a list can be of: all, a tenant's or a channel's.
 const OWNERS: [&str; 3] = ["", "tenant, ", "tenant, channel, "];
+/// These are among the pending.
+const CLAIMED: &str = "claimed";
 const EXACT: &str = "it has real columns, so its ports need `Spreads::none`";
+
+/// Few records are claimed at once, and each only for a moment. So they are in no index but that of all, which saves every
+/// attempt four changes of one.
+fn indexed(owner: usize) -> String {
+    if owner == 0 { "listed IS NOT NULL".into() } else { format!("listed <> '{CLAIMED}'") }
+}
 
 pub(super) fn schema() -> String {
     let lists = OWNERS.iter().enumerate().map(|(n, owner)| {
         format!(
-            "CREATE INDEX listed_{n} ON records ({owner} listed, created_at, id) WHERE listed IS NOT NULL;
-             CREATE INDEX filed_{n} ON records ({owner} filed_at, id) WHERE filed_at IS NOT NULL;"
+            "CREATE INDEX listed_{n} ON records ({owner} listed, created_at, id) WHERE {};
+             CREATE INDEX filed_{n} ON records ({owner} filed_at, id) WHERE filed_at IS NOT NULL;",
+            indexed(n)
         )
     });
     lists.fold(TABLE.into(), |schema, list| schema + &list)
@@ -107,7 +117,7 @@ fn token_of(connection: &Connection, id: &str) -> rusqlite::Result<Option<Token>
 struct Prepared {
     stored: Stored,
     times: [Option<String>; 4],
-    listed: Option<String>,
+    listed: Option<&'static str>,
     is_filed: bool,
     is_far: bool,
     activity_key: Option<String>,
@@ -119,7 +129,7 @@ impl Prepared {
         let Summary { status, next_attempt_at, created_at, updated_at, failed_at, .. } = stored.summary;
         Self {
             times: [next_attempt_at, Some(created_at), Some(updated_at), failed_at].map(|at| at.map(String::from)),
-            listed: is_there.then(|| listed_as(status).to_string()),
+            listed: is_there.then(|| record.lease().map_or(listed_as(status).as_str(), |_| CLAIMED)),
             is_filed: matches!(record.state(), State::Dead { filing: Filing::Filed | Filing::Announced, .. }),
             is_far: layout::is_far(record),
             activity_key: record.activity.kept_until.filter(|_| is_there).map(|_| MessageKey::of(record).to_string()),
@@ -132,8 +142,8 @@ impl Prepared {
         let (Stored { summary: it, token, check_at, activity_start, detail }, ms) = (&self.stored, |at: Time| at.0);
         let [next_attempt_at, created_at, updated_at, failed_at] = &self.times;
         connection.prepare_cached(statement)?.execute(params![
-            it.id.0, it.message_id, it.tenant, it.channel, it.event_type, it.status.to_string(), it.attempts, it.last_error,
-            it.reason.map(|reason| reason.to_string()), it.replays, next_attempt_at, created_at, updated_at, failed_at,
+            it.id.0, it.message_id, it.tenant, it.channel, it.event_type, it.status.as_str(), it.attempts, it.last_error,
+            it.reason.map(Reason::as_str), it.replays, next_attempt_at, created_at, updated_at, failed_at,
             it.expires_at.map(ms), it.order_mark, token.0, check_at.map(ms), activity_start, detail, self.listed,
             failed_at.as_ref().filter(|_| self.is_filed), self.is_far, self.activity_key, FORMAT,
         ])
@@ -187,27 +197,30 @@ impl Deliveries for Tables {
         else {
             return Err(Error::machinery("list the records", EXACT));
         };
-        let mut equal =
-            Vec::from_iter([("tenant", tenant), ("channel", channel)].into_iter().filter(|it| it.1.is_some()));
-        let (owner, order) = (equal.len(), if newest_first { "DESC" } else { "ASC" });
-        let (list, time) = match rows {
-            Rows::Status(status) => {
-                equal.push(("listed", Some(status.to_string())));
-                ("listed", "created_at")
+        let owners = [("tenant", tenant), ("channel", channel)].into_iter().filter(|it| it.1.is_some());
+        let (columns, names): (Vec<_>, Vec<_>) = owners.unzip();
+        let (owner, order) = (names.len(), if newest_first { "DESC" } else { "ASC" });
+        let listed = |n: usize, word: &str| format!("listed_{n} WHERE {} AND listed = '{word}'", indexed(n));
+        let (lists, time) = match rows {
+            Rows::Status(status @ Status::Pending) => {
+                (vec![listed(owner, status.as_str()), listed(0, CLAIMED)], "created_at")
             }
-            Rows::DeadLetters => ("filed", "filed_at"),
+            Rows::Status(status) => (vec![listed(owner, status.as_str())], "created_at"),
+            Rows::DeadLetters => (vec![format!("filed_{owner} WHERE filed_at IS NOT NULL")], "filed_at"),
         };
-        let conditions = String::from_iter(equal.iter().map(|(column, _)| format!("{column} = ? AND ")));
-        let sql = format!(
-            "SELECT {SUMMARY} FROM records INDEXED BY {list}_{owner}
-             WHERE {conditions} {time} IS NOT NULL AND ({time}, id) >= (?, ?) AND ({time}, id) <= (?, ?)
-             ORDER BY {time} {order}, id {order} LIMIT ?"
-        );
+        let owned = String::from_iter(columns.iter().zip(6..).map(|(column, n)| format!(" AND {column} = ?{n}")));
+        let select = |list: &String| {
+            format!(
+                "SELECT {SUMMARY} FROM records INDEXED BY {list}{owned}
+                 AND ({time}, id) >= (?1, ?2) AND ({time}, id) <= (?3, ?4)"
+            )
+        };
+        let selects = Vec::from_iter(lists.iter().map(select)).join(" UNION ALL ");
+        let sql = format!("{selects} ORDER BY {time} {order}, id {order} LIMIT ?5");
         let page = self.database.alone(move |connection, _| {
             let (low, high) = (halves(&low), halves(&high));
-            let values = equal.iter().map(|(_, value)| value as &dyn ToSql);
-            let values =
-                Vec::from_iter(values.chain([&low.0 as _, &low.1 as _, &high.0 as _, &high.1 as _, &limit as _]));
+            let bounds: [&dyn ToSql; 5] = [&low.0, &low.1, &high.0, &high.1, &limit];
+            let values = Vec::from_iter(bounds.into_iter().chain(names.iter().map(|name| name as _)));
             connection.prepare_cached(&sql)?.query_map(&*values, summary)?.collect()
         });
         page.await
