@@ -35,10 +35,18 @@ const FIGURES: [&str; 7] = [
 enum Route {
     #[strum(to_string = "/v1, to a named channel")]
     Named,
+    #[strum(to_string = "/v1, to 500 named channels in turn")]
+    Scattered,
     #[strum(to_string = "/v1, to a tenant that keeps messages and has a subscription")]
     Kept,
     #[strum(to_string = "/api/v1")]
     Svix,
+}
+
+impl Route {
+    fn channels(self) -> usize {
+        if let Self::Scattered = self { 500 } else { 1 }
+    }
 }
 
 struct Served {
@@ -57,7 +65,8 @@ pub async fn run(setup: &Setup) -> Result<()> {
 
 async fn once(setup: &Setup, route: Route) -> Result<[f64; FIGURES.len()]> {
     let (endpoint, count) = (Endpoint::start(Behaviour::Healthy).await?, setup.count(5000));
-    let channels = [workload::channel("orders", &endpoint.url, json!({}))];
+    let channel = |n| workload::channel(&format!("orders{n}"), &endpoint.url, json!({}));
+    let channels = Vec::from_iter((0..route.channels()).map(channel));
     let directory = Directory::applied_by(setup, json!({"channels": channels})).await?;
     let dev = directory.dev(setup, "log").await?;
     let served = &Served { route, endpoint, api: directory.api(setup, "log").await? };
@@ -80,7 +89,7 @@ impl Served {
         let url = &self.endpoint.url;
         let subscribed = workload::channel("hook", url, json!({"tenant": "acme", "event_types": ["order.*"]}));
         let calls = match self.route {
-            Route::Named => Vec::new(),
+            Route::Named | Route::Scattered => Vec::new(),
             Route::Kept => vec![("/v1/tenants", json!({"id": "acme"})), ("/v1/channels", subscribed)],
             Route::Svix => vec![
                 ("/api/v1/app", json!({"name": "Acme", "uid": "acme"})),
@@ -100,7 +109,10 @@ impl Served {
     async fn post(&self, number: usize, due: Instant) -> Result<(usize, Instant)> {
         let activity = || workload::activity(number, SMALL);
         let (path, body) = match self.route {
-            Route::Named => ("/v1/messages", workload::message("orders", number, SMALL)),
+            Route::Named | Route::Scattered => {
+                let channel = format!("orders{}", number % self.route.channels());
+                ("/v1/messages", workload::message(&channel, number, SMALL))
+            }
             Route::Kept => ("/v1/messages", format!(r#"{{"tenant":"acme","activity":{}}}"#, activity())),
             Route::Svix => {
                 ("/api/v1/app/acme/msg", format!(r#"{{"eventType":"order.paid","payload":{}}}"#, activity()))
