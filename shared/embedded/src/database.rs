@@ -2,7 +2,10 @@
 //! they touch mostly the same pages, and a commit logs each page once. A write refuses by its answer, so an error is a fault
 //! of the file, and fails them all.
 
-use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use doorstep_aws::SystemClock;
 use doorstep_core::{Error, Result, domain::time::Time, store::ports::Clock};
@@ -46,6 +49,7 @@ impl Database {
     pub fn open(
         directory: &Directory,
         name: &'static str,
+        gathered_for: Duration,
         last_failure: LastFailure,
         prepare: fn(&Connection) -> rusqlite::Result<()>,
     ) -> Result<Self> {
@@ -58,7 +62,7 @@ impl Database {
             Ok((Journal::of(&connection)?, connection))
         };
         let (journal, connection) = connect().map_err(|error| directory.cannot_open(name, error))?;
-        let ((calls, waiting), own) = (turns::channel(), journal.clone());
+        let ((calls, waiting), own) = (turns::channel(gathered_for), journal.clone());
         std::thread::spawn(move || serve(connection, waiting, &own));
         Ok(Self { name, calls, journal, last_failure })
     }

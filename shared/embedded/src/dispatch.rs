@@ -46,6 +46,7 @@ const BETWEEN_DELETES: Duration = Duration::from_millis(20);
 
 /// A crowd's new messages are taken in rounds, since a batch costs as much as several of its messages.
 const ROUND: Duration = Duration::from_millis(8);
+const TAKEN_AT_ONCE: usize = 64;
 const SETTLED_AT_ONCE: usize = 400;
 
 /// A batch's receipt handles, once its handler has answered.
@@ -88,7 +89,7 @@ impl Dispatcher {
             let now = SystemClock.now();
             let round = (queues.is_crowded() && self.queue == Queue::Intake)
                 .then(|| Time(now.0 - now.0 % ROUND.as_millis() as i64));
-            let pause = match self.start_batch(round).await {
+            let pause = match self.start_batches(round).await {
                 Ok(true) => continue,
                 Ok(false) => round.map_or(POLL, |began| (began + ROUND).since(SystemClock.now())),
                 Err(error) => {
@@ -115,13 +116,13 @@ impl Dispatcher {
         handled.send(handles).ok();
     }
 
-    async fn start_batch(&mut self, ready_by: Option<Time>) -> Result<bool> {
-        let Some(batch) = self.queues.take(self.queue, VISIBILITY, self.rota.clone(), ready_by).await? else {
-            return Ok(false);
-        };
-        if let Some(name) = batch.messages.first().map(|first| first.handle.clone()) {
-            let is_heavy =
-                batch.messages.iter().map(|message| message.body.len()).sum::<usize>() > crate::second::HEAVY_BYTES;
+    /// True if more may be ready.
+    async fn start_batches(&mut self, ready_by: Option<Time>) -> Result<bool> {
+        let (batches, more) =
+            self.queues.take((self.queue, ready_by), VISIBILITY, self.rota.clone(), TAKEN_AT_ONCE).await?;
+        for batch in batches {
+            let Some(name) = batch.messages.first().map(|first| first.handle.clone()) else { continue };
+            let is_heavy = batch.bytes() > crate::second::HEAVY_BYTES;
             let work = invoke(self.engine.clone(), self.queues.clone(), self.handler, batch);
             let task = if is_heavy {
                 self.running.spawn_on(work, crate::second::second_thread())
@@ -130,7 +131,7 @@ impl Dispatcher {
             };
             self.names.insert(task.id(), name);
         }
-        Ok(true)
+        Ok(more)
     }
 }
 

@@ -41,6 +41,8 @@ const SCHEMA: &str = "
         seq INTEGER PRIMARY KEY AUTOINCREMENT, queue TEXT NOT NULL, grp TEXT NOT NULL, visible_at INTEGER NOT NULL,
         receives INTEGER NOT NULL, sent_at INTEGER NOT NULL, id TEXT NOT NULL, body TEXT NOT NULL);
     CREATE INDEX IF NOT EXISTS by_time ON messages (queue, visible_at);";
+/// At more than this, a few dozen senders who each wait for their answer could not keep the cores busy.
+const GATHERED_FOR: Duration = Duration::from_millis(3);
 
 pub(crate) struct LocalQueues {
     database: Database,
@@ -111,7 +113,7 @@ impl LocalQueues {
         peers: Arc<Peers>,
         tables: Arc<crate::tables::Tables>,
     ) -> Result<Self> {
-        let database = Database::open(directory, QUEUES, last_failure.clone(), create)?;
+        let database = Database::open(directory, QUEUES, GATHERED_FOR, last_failure.clone(), create)?;
         database.alone(|connection, _| add_turns(connection)).await?;
         let health = Health::sharing(directory, last_failure);
         Ok(Self {
@@ -200,21 +202,33 @@ impl LocalQueues {
     }
 
     /// It waits for no sync: after a power cut, nobody has them under way.
+    /// Takes batches until they [weigh](Batch::weight) `enough`, which the flag says. In a crowd a call waits to be gathered,
+    /// so with one for each batch, messages for many channels would come in faster than they are taken.
     pub async fn take(
         &self,
-        queue: Queue,
+        (queue, ready_by): (Queue, Option<Time>),
         hide: Duration,
         rota: Arc<Mutex<Rota>>,
-        ready_by: Option<Time>,
-    ) -> Result<Option<Batch>> {
+        enough: usize,
+    ) -> Result<(Vec<Batch>, bool)> {
         let peers = self.peers.clone();
-        let taken = self
-            .database
-            .alone(move |connection, now| {
-                take(connection, queue, ready_by.unwrap_or(now), (&peers.name, now + hide), &mut lock(&rota))
-            })
-            .await?;
-        if let Some(batch) = taken.as_ref().filter(|_| queue == Queue::Intake) {
+        let taken = self.database.alone(move |connection, now| {
+            let (mut batches, mut weight) = (Vec::new(), 0);
+            while weight < enough {
+                match take(connection, queue, ready_by.unwrap_or(now), (&peers.name, now + hide), &mut lock(&rota)) {
+                    Ok(Some(batch)) => {
+                        weight += batch.weight();
+                        batches.push(batch);
+                    }
+                    Err(error) if batches.is_empty() => return Err(error),
+                    // What is taken must be run. The next call meets the error again.
+                    Ok(None) | Err(_) => break,
+                }
+            }
+            Ok((batches, weight >= enough))
+        });
+        let taken = taken.await?;
+        for batch in taken.0.iter().filter(|_| queue == Queue::Intake) {
             self.pace.took(&batch.turn, batch.messages.len(), batch.left_a_batch);
         }
         Ok(taken)
@@ -292,7 +306,8 @@ impl Queues for LocalQueues {
     }
 
     async fn receive(&self, queue: Queue, hide: Duration) -> Result<(Vec<Incoming>, QueueAttributes)> {
-        while let Some(Batch { messages, attributes, .. }) = self.take(queue, hide, Arc::default(), None).await? {
+        let next = async || self.take((queue, None), hide, Arc::default(), 1).await.map(|(mut one, _)| one.pop());
+        while let Some(Batch { messages, attributes, .. }) = next().await? {
             if !messages.is_empty() {
                 let typed = |given: Vec<Attribute>| Attributes::typed(given.iter().map(|(a, b, c)| (&**a, &**b, &**c)));
                 return Ok((messages, attributes.into_iter().map(|(id, given)| (id, typed(given))).collect()));

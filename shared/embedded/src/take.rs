@@ -33,6 +33,17 @@ pub(crate) struct Batch {
     pub left_a_batch: bool,
 }
 
+impl Batch {
+    pub fn bytes(&self) -> usize {
+        self.messages.iter().map(|message| message.body.len()).sum()
+    }
+
+    /// Roughly what taking it has cost, in small messages.
+    pub fn weight(&self) -> usize {
+        self.messages.len().max(1) + self.bytes() / (16 << 10)
+    }
+}
+
 struct Next {
     turn: ChannelKey,
     group: Option<String>,

@@ -16,7 +16,6 @@ use tokio::task;
 /// costs more than its work.
 const CROWD: (usize, Duration) = (24, Duration::from_millis(20));
 const WAITING: usize = 16;
-const GATHERED_FOR: Duration = Duration::from_millis(1);
 
 /// Whether there is a crowd. Each caller holds it while it waits, which counts them.
 pub(crate) type Crowd = Arc<AtomicBool>;
@@ -32,13 +31,14 @@ pub(crate) struct Receiver<T> {
     /// The tasks that have called, and the most calls that have waited, since then.
     lately: (HashSet<task::Id>, usize, Instant),
     pub crowd: Crowd,
+    gathered_for: Duration,
     taken_at: Instant,
 }
 
-pub(crate) fn channel<T>() -> (Sender<T>, Receiver<T>) {
+pub(crate) fn channel<T>(gathered_for: Duration) -> (Sender<T>, Receiver<T>) {
     let ((calls, arriving), crowd, now) = (mpsc::channel(), Crowd::default(), Instant::now());
     let (waiting, lately) = (VecDeque::new(), (HashSet::new(), 0, now));
-    (Sender { calls, crowd: crowd.clone() }, Receiver { arriving, waiting, lately, crowd, taken_at: now })
+    (Sender { calls, crowd: crowd.clone() }, Receiver { arriving, waiting, lately, crowd, gathered_for, taken_at: now })
 }
 
 impl<T> Sender<T> {
@@ -58,7 +58,7 @@ impl<T> Receiver<T> {
             *since = Instant::now();
         }
         if self.crowd.load(Relaxed) && self.waiting.is_empty() {
-            std::thread::sleep(GATHERED_FOR.saturating_sub(self.taken_at.elapsed()));
+            std::thread::sleep(self.gathered_for.saturating_sub(self.taken_at.elapsed()));
         }
         let first = if self.waiting.is_empty() { Some(self.arriving.recv().ok()?) } else { None };
         self.taken_at = Instant::now();

@@ -5,6 +5,8 @@ mod memo;
 mod records;
 mod texts;
 
+use std::time::Duration;
+
 use doorstep_core::{Result, domain::FORMAT};
 use rusqlite::Connection;
 
@@ -17,6 +19,8 @@ use crate::{
 
 /// Each has an `expires_at` in milliseconds, and a `format`.
 pub(crate) const NAMES: [&str; 4] = ["records", "texts", "documents", "timelines"];
+/// Short, since a delivery holds its place while it is claimed.
+const GATHERED_FOR: Duration = Duration::from_millis(1);
 
 pub(crate) struct Tables {
     pub database: Database,
@@ -36,7 +40,7 @@ impl Tables {
         let memo = memo::Memo::of(directory).map_err(|error| directory.cannot_open(TABLES, error.into()))?.into();
         Ok(Self {
             memo,
-            database: Database::open(directory, TABLES, last_failure, create)?,
+            database: Database::open(directory, TABLES, GATHERED_FOR, last_failure, create)?,
             directory: directory.clone(),
         })
     }
