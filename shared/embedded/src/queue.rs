@@ -201,9 +201,9 @@ impl LocalQueues {
         self.database.is_crowded()
     }
 
-    /// It waits for no sync: after a power cut, nobody has them under way.
     /// Takes batches until they [weigh](Batch::weight) `enough`, which the flag says. In a crowd a call waits to be gathered,
     /// so with one for each batch, messages for many channels would come in faster than they are taken.
+    /// It waits for no sync: after a power cut, nobody has them under way.
     pub async fn take(
         &self,
         (queue, ready_by): (Queue, Option<Time>),
