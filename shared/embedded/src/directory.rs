@@ -110,7 +110,13 @@ pub(crate) fn version(connection: &Connection) -> rusqlite::Result<u32> {
     connection.pragma_query_value(None, "user_version", |row| row.get(0))
 }
 
-pub(crate) fn checkpoint(connection: &Connection, waiting: bool) -> rusqlite::Result<bool> {
+/// False if somebody was in the way. The waiting kind of checkpoint holds up writers for as long as a reader, such as a
+/// backup, is in its way. So it follows only where the other kind has met none, which also leaves it little to do.
+pub(crate) fn empty_log(connection: &Connection) -> rusqlite::Result<bool> {
+    Ok(checkpoint(connection, false)? && checkpoint(connection, true)?)
+}
+
+fn checkpoint(connection: &Connection, waiting: bool) -> rusqlite::Result<bool> {
     let statement = format!("PRAGMA wal_checkpoint({})", if waiting { "TRUNCATE" } else { "PASSIVE" });
     connection.query_row(&statement, [], |row| {
         Ok(row.get::<_, i64>(0)? == 0 && row.get::<_, i64>(1)? == row.get::<_, i64>(2)?)

@@ -5,6 +5,7 @@ mod backup;
 mod database;
 mod directory;
 mod dispatch;
+mod eraser;
 mod fifo;
 mod gaps;
 mod health;

@@ -46,7 +46,6 @@ const GATHERED_FOR: Duration = Duration::from_millis(3);
 
 pub(crate) struct LocalQueues {
     database: Database,
-    directory: Directory,
     health: Health,
     /// When the directory was last seen to be there.
     seen_at: Mutex<Option<Instant>>,
@@ -118,7 +117,6 @@ impl LocalQueues {
         let health = Health::sharing(directory, last_failure);
         Ok(Self {
             database,
-            directory: directory.clone(),
             health,
             seen_at: Mutex::default(),
             peers,
@@ -325,7 +323,8 @@ impl Queues for LocalQueues {
     }
 
     async fn withdraw(&self, target: &ErasureTarget) -> Result<Option<Withdrawn>> {
-        withdrawal::withdraw(&self.directory, &self.database, &self.peers, target).await.map(Some)
+        let found = self.tables.eraser.find(target).await?;
+        withdrawal::withdraw(&self.database, &self.peers, &found).await.map(Some)
     }
 
     async fn alerts(&self) -> Vec<Alert> {

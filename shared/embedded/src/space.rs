@@ -69,9 +69,8 @@ fn shrink(directory: &Directory, name: &str) -> rusqlite::Result<()> {
         }
     }
     let log_bytes = fs::metadata(directory.file(&format!("{name}-wal"))).map_or(0, |log| log.len());
-    // The waiting kind holds up writers for as long as a reader, such as a backup, is in its way.
-    if (read("page_count")? < pages || log_bytes > SPARE_LOG_BYTES) && directory::checkpoint(&connection, false)? {
-        directory::checkpoint(&connection, true)?;
+    if read("page_count")? < pages || log_bytes > SPARE_LOG_BYTES {
+        directory::empty_log(&connection)?;
     }
     Ok(())
 }

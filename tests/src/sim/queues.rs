@@ -10,8 +10,7 @@ use doorstep_core::{
         ports::{
             Alert, Depth, Incoming, Outgoing, Queue, QueueAttributes, Queues, Sequenced, Withdrawn, send_in_rounds,
         },
-        ticket::Ticket,
-        withdrawal::ErasureTarget,
+        withdrawal::{Erasable, ErasureTarget},
     },
 };
 
@@ -139,7 +138,7 @@ impl State {
         let (now, mut withdrawn) = (self.now(), Withdrawn::default());
         for queue in Queue::every() {
             let takes = |(number, it): &(&u64, &Stored)| {
-                Ticket::parse(&it.body).is_none() && target.takes(&format!("q{number}"), it.sent_at, &it.body)
+                Erasable::read(&format!("q{number}"), it.sent_at, &it.body).is_some_and(|it| target.takes(&it))
             };
             let taken = self.queues.line(queue).messages.iter().filter(takes);
             for (number, held) in

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use doorstep_core::{
-    domain::time::Time,
+    domain::{marks, time::Time},
     store::{
         message_key::MessageKey,
-        ports::{Need, Put, Text},
+        ports::{Need, Outgoing, Put, Queue, Text},
+        withdrawal::ErasureTarget,
     },
 };
 use doorstep_embedded::{Directory, Reclaimer, Runtime};
@@ -40,6 +41,24 @@ async fn after_a_scrub_the_files_hold_only_the_texts_that_were_not_removed() {
     }
     let file = rusqlite::Connection::open(dir.path().join("tables.sqlite")).unwrap();
     assert_eq!(file.query_row("PRAGMA integrity_check", [], |row| row.get(0)), Ok("ok".to_string()));
+}
+
+#[tokio::test]
+async fn erasures_side_by_side_each_take_their_own_message_and_none_fails_another() {
+    let dir = tempfile::tempdir().unwrap();
+    let ports = Runtime::open(dir.path(), &|_| None, Default::default()).await.unwrap().engine.ports.clone();
+    let message = |n| Outgoing::new(format!(r#"{{"id": "m{n}", "activity": "<text {n}>"}}"#), Default::default());
+    for some in Vec::from_iter((0..500).map(message)).chunks(100) {
+        assert!(ports.queues.send(Queue::Intake, some).await.iter().all(Result::is_ok));
+    }
+    let erase = async |n: usize| {
+        let marks = vec![marks::of_message(&format!("m{n}"))];
+        let target = ErasureTarget { tenants: vec!["default".into()], marks, until: AHEAD };
+        assert_eq!(ports.queues.withdraw(&target).await.unwrap().unwrap().messages, 1);
+        ports.activities.scrub().await.unwrap();
+    };
+    join_all((0..100).map(erase)).await;
+    assert_eq!(numbers_in_files(dir.path()), BTreeSet::from_iter(100..500));
 }
 
 #[tokio::test]

@@ -183,7 +183,8 @@ impl<'a> Eraser<'a> {
             run.ports.clock.sleep(run.settings.tombstones_for).await;
         }
         let lags = run.ports.spreads.are_keyed() && subjects.contains(&Subject::All);
-        let withdrawn = run.ports.queues.withdraw(&ErasureTarget { tenants, subjects, until: self.until }).await?;
+        let marks = subjects.iter().map(Subject::mark).collect();
+        let withdrawn = run.ports.queues.withdraw(&ErasureTarget { tenants, marks, until: self.until }).await?;
         let (in_flight, now) = (withdrawn.is_some_and(|withdrawn| withdrawn.in_flight), run.now());
         erased.queued += withdrawn.unwrap_or_default().messages;
         if progress.is_last && in_flight {

@@ -14,6 +14,7 @@ pub(crate) use self::texts::{delete_unused, find_unused};
 use crate::{
     database::Database,
     directory::{Directory, TABLES},
+    eraser::Eraser,
     health::LastFailure,
 };
 
@@ -24,7 +25,7 @@ const GATHERED_FOR: Duration = Duration::from_millis(1);
 
 pub(crate) struct Tables {
     pub database: Database,
-    directory: Directory,
+    pub eraser: Eraser,
     memo: std::sync::Arc<memo::Memo>,
 }
 
@@ -41,7 +42,7 @@ impl Tables {
         Ok(Self {
             memo,
             database: Database::open(directory, TABLES, GATHERED_FOR, last_failure, create)?,
-            directory: directory.clone(),
+            eraser: Eraser::of(directory),
         })
     }
 }

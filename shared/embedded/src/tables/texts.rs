@@ -6,14 +6,13 @@ use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use doorstep_core::{
-    Error, Result,
+    Result,
     domain::{FORMAT, time::Time},
     store::ports::{Activities, Lasting, Need, Text},
 };
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::Tables;
-use crate::directory::blocking;
 
 /// An activity has an empty `request`. One that was reclaimed leaves its row, with no `text`.
 pub(super) const SCHEMA: &str = "
@@ -89,11 +88,6 @@ impl Activities for Tables {
     /// What was deleted is wiped from its pages already, but the logs still have their earlier versions. Emptying the logs
     /// also makes every connection forget the pages that it has in memory.
     async fn scrub(&self) -> Result<()> {
-        let directory = self.directory.clone();
-        // The first holds up nobody, and leaves little for the second.
-        let emptied = blocking(move || directory.checkpoint(false).and_then(|_| directory.checkpoint(true))).await?;
-        emptied
-            .then_some(())
-            .ok_or_else(|| Error::machinery("empty the data files' logs", "another process is reading them"))
+        self.eraser.empty_logs().await
     }
 }
