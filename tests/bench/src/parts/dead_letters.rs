@@ -77,8 +77,9 @@ async fn fill(setup: &Setup, directory: &Directory, count: usize) -> Result<()> 
     let text = &texts.get(Text::at(name), first.activity.bytes).await?.context("the activity is gone")?;
     let copy = async |number| {
         let (message_id, mut copy) = (format!("evt-{number}"), Stored::of(first));
-        (copy.summary.id, copy.summary.created_at) =
-            (DeliveryId::of(&first.address.key(), &message_id), directory.instance().now());
+        copy.summary.id = DeliveryId::of(&first.address.key(), &message_id);
+        // Its failure moves with this, and a replay leaves out what fails after it has begun.
+        copy.summary.created_at.0 -= (count - number) as i64;
         copy.summary.message_id = message_id;
         let copy = copy.into_record()?;
         let (name, until) = (&MessageKey::of(&copy).to_string(), copy.activity.kept_until.unwrap_or_default());
