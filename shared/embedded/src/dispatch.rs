@@ -118,8 +118,8 @@ impl Dispatcher {
 
     /// True if more may be ready.
     async fn start_batches(&mut self, ready_by: Option<Time>) -> Result<bool> {
-        let (batches, more) =
-            self.queues.take((self.queue, ready_by), VISIBILITY, self.rota.clone(), TAKEN_AT_ONCE).await?;
+        let batches = self.queues.take(self.queue, VISIBILITY, self.rota.clone(), ready_by, TAKEN_AT_ONCE).await?;
+        let more = batches.iter().map(Batch::weight).sum::<usize>() >= TAKEN_AT_ONCE;
         for batch in batches {
             let Some(name) = batch.messages.first().map(|first| first.handle.clone()) else { continue };
             let is_heavy = batch.bytes() > crate::second::HEAVY_BYTES;

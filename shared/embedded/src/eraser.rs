@@ -17,10 +17,12 @@ use doorstep_core::{
 };
 use tokio::sync::oneshot;
 
-use crate::directory::{self, Directory, FILES, QUEUES};
+use crate::{
+    directory::{self, Directory, FILES, QUEUES},
+    journal::BRIEF_PATIENCE,
+};
 
-/// For a reader or another checkpoint to get out of the way.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// While a reader or another checkpoint is in the way.
 const TRY_AGAIN: Duration = Duration::from_millis(10);
 
 type Answer<T> = oneshot::Sender<Result<T, Arc<rusqlite::Error>>>;
@@ -87,7 +89,7 @@ fn serve(directory: &Directory, calls: impl Iterator<Item = Call>) {
 fn empty_log(directory: &Directory, name: &str) -> rusqlite::Result<bool> {
     let (connection, began) = (directory.connect(name)?, Instant::now());
     while !directory::empty_log(&connection)? {
-        if began.elapsed() > PATIENCE {
+        if began.elapsed() > BRIEF_PATIENCE {
             return Ok(false);
         }
         std::thread::sleep(TRY_AGAIN);

@@ -15,7 +15,7 @@ use tokio::sync::oneshot;
 const LOCK_POLL: Duration = Duration::from_micros(250);
 const LOCK_PATIENCE: Duration = Duration::from_secs(30);
 /// Far longer than a working process holds the lock.
-const BRIEF_PATIENCE: Duration = Duration::from_secs(2);
+pub(crate) const BRIEF_PATIENCE: Duration = Duration::from_secs(2);
 /// What the log is cut back to after a burst.
 const LOG_BYTES: u64 = 32 << 20;
 

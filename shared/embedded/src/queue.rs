@@ -199,16 +199,17 @@ impl LocalQueues {
         self.database.is_crowded()
     }
 
-    /// Takes batches until they [weigh](Batch::weight) `enough`, which the flag says. In a crowd a call waits to be gathered,
+    /// Takes batches until they [weigh](Batch::weight) `enough`. In a crowd a call waits to be gathered,
     /// so with one for each batch, messages for many channels would come in faster than they are taken.
     /// It waits for no sync: after a power cut, nobody has them under way.
     pub async fn take(
         &self,
-        (queue, ready_by): (Queue, Option<Time>),
+        queue: Queue,
         hide: Duration,
         rota: Arc<Mutex<Rota>>,
+        ready_by: Option<Time>,
         enough: usize,
-    ) -> Result<(Vec<Batch>, bool)> {
+    ) -> Result<Vec<Batch>> {
         let peers = self.peers.clone();
         let taken = self.database.alone(move |connection, now| {
             let (mut batches, mut weight) = (Vec::new(), 0);
@@ -223,10 +224,10 @@ impl LocalQueues {
                     Ok(None) | Err(_) => break,
                 }
             }
-            Ok((batches, weight >= enough))
+            Ok(batches)
         });
         let taken = taken.await?;
-        for batch in taken.0.iter().filter(|_| queue == Queue::Intake) {
+        for batch in taken.iter().filter(|_| queue == Queue::Intake) {
             self.pace.took(&batch.turn, batch.messages.len(), batch.left_a_batch);
         }
         Ok(taken)
@@ -304,8 +305,9 @@ impl Queues for LocalQueues {
     }
 
     async fn receive(&self, queue: Queue, hide: Duration) -> Result<(Vec<Incoming>, QueueAttributes)> {
-        let next = async || self.take((queue, None), hide, Arc::default(), 1).await.map(|(mut one, _)| one.pop());
-        while let Some(Batch { messages, attributes, .. }) = next().await? {
+        while let Some(Batch { messages, attributes, .. }) =
+            self.take(queue, hide, Arc::default(), None, 1).await?.pop()
+        {
             if !messages.is_empty() {
                 let typed = |given: Vec<Attribute>| Attributes::typed(given.iter().map(|(a, b, c)| (&**a, &**b, &**c)));
                 return Ok((messages, attributes.into_iter().map(|(id, given)| (id, typed(given))).collect()));
